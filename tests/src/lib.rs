@@ -1,0 +1,1 @@
+//! Components that the tests use from a second crate.
