@@ -1,1 +1,33 @@
-//! Storm.
+//! Apache Storm's model in Rust, with wiring checked by the compiler.
+
+extern crate self as storm_core;
+
+mod component;
+mod topology;
+mod tuple;
+
+pub use component::{
+    Anchored, Component, Context, Failure, FailureKind, HandlerError, Held, Next, Once, Out, Partition, Saved, State,
+    States, Stream, Timer, TimerKind,
+};
+pub use topology::{EventTime, Node, Retry, Topology};
+pub use tuple::{Failed, Field, FieldError, FieldValue, Key, Kind, Schema, TaskId, Tuple, TupleView, Value};
+
+/// What most programs need.
+pub mod prelude {
+    pub use crate::{
+        Context, EventTime, Failed, Failure, FailureKind, Held, Next, Once, Out, Retry, Saved, States, TaskId, Timer,
+        TimerKind, Topology, Tuple, TupleView,
+    };
+}
+
+/// What the macros' output refers to. Not part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::component::call::{Call, Inputs};
+    pub use crate::component::describe::{Description, Hook, InputDescription, StreamDescription, state_name};
+    pub use crate::component::emit::{Emits, EmitsDirect};
+    pub use crate::component::{HandlerResult, Outcome};
+    pub use crate::topology::edge::{Edge, Grouping};
+    pub use crate::tuple::row::{Column, RowReader, RowWriter};
+}

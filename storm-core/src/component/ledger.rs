@@ -1,0 +1,79 @@
+//! What an executor has to tell spouts about their roots.
+//!
+//! Every batch draws a random odd weight. Sending a row adds that weight to each of the row's
+//! roots, once per receiver, and executing it takes the weight off. A root's sum is therefore zero
+//! exactly when its whole tree has been executed (but for a chance near 2⁻⁶⁴), in whatever order
+//! the reports arrive, provided that no executor reports an input before the rows that it emitted
+//! for it. Unlike Storm's XOR of an id per edge, a run of rows with one root is one entry.
+
+use serde::{Deserialize, Serialize};
+
+use crate::tuple::batch::Batch;
+use crate::tuple::tag::Tag;
+
+/// Adds `amount` to, or takes it from, each of `count` roots in consecutive slots.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub(crate) root: Tag,
+    pub(crate) amount: u64,
+    pub(crate) count: usize,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Ledger {
+    pub(crate) produced: Vec<Entry>,
+    pub(crate) consumed: Vec<Entry>,
+}
+
+impl Ledger {
+    pub(crate) fn len(&self) -> usize {
+        self.produced.len() + self.consumed.len()
+    }
+}
+
+/// Enters `amount` for each of `roots`.
+pub(crate) fn enter(entries: &mut Vec<Entry>, roots: &[Tag], amount: u64) {
+    entries.extend(roots.iter().map(|tag| Entry { root: tag.root(), amount, count: 1 }));
+}
+
+/// Enters `amount` for the roots of each of `rows`, which ascend.
+pub(crate) fn enter_rows(entries: &mut Vec<Entry>, batch: &Batch, rows: &[u16], amount: u64) {
+    let rows = &rows[..rows.partition_point(|&row| usize::from(row) < batch.tags.len())];
+    let (Some(&first), Some(&last)) = (rows.first(), rows.last()) else { return };
+    if !batch.anchor_sets.is_empty() {
+        return rows.iter().for_each(|&row| enter(entries, batch.roots(row.into()), amount));
+    }
+    let tags = &batch.tags[first.into()..=last.into()];
+    if tags.len() == rows.len() && enter_sequence(entries, tags, amount) {
+        return;
+    }
+    // Where one root ends and the next begins is unpredictable, so this loop does not branch on it.
+    const CHUNK: usize = 128;
+    for rows in rows.chunks(CHUNK) {
+        let mut runs = [(Tag::NONE, 0u64); 2 * CHUNK];
+        let (mut at, mut previous) = (0u8, Tag::NONE);
+        for (&row, end) in rows.iter().zip(1..) {
+            let tag = batch.tags[usize::from(row)];
+            at = at.wrapping_add(u8::from(tag != previous));
+            runs[usize::from(at)] = (tag, end);
+            previous = tag;
+        }
+        let runs = runs[..=at.into()].windows(2).filter(|pair| pair[1].0.is_tracked());
+        entries.extend(runs.map(|pair| Entry {
+            root: pair[1].0.root(),
+            amount: amount.wrapping_mul(pair[1].1 - pair[0].1),
+            count: 1,
+        }));
+    }
+}
+
+/// Enters rows that are one to a root, in long runs of consecutive slots, if these are.
+fn enter_sequence(entries: &mut Vec<Entry>, tags: &[Tag], amount: u64) -> bool {
+    let follows = |a: &Tag, b: &Tag| a.is_tracked() && a.0 + 1 == b.0;
+    if tags.windows(2).take(8).filter(|pair| follows(&pair[0], &pair[1])).count() < 6 {
+        return false;
+    }
+    let runs = tags.chunk_by(follows).filter(|run| run[0].is_tracked());
+    entries.extend(runs.map(|run| Entry { root: run[0].root(), amount, count: run.len() }));
+    true
+}

@@ -1,0 +1,32 @@
+//! What a spout or bolt is, and what it can do while one of its handlers runs.
+//!
+//! The macros implement [`Component`] with calls to the user's handlers and nothing else. All
+//! that needs a component's type (the loop over rows, its ids, its state) is in this layer, behind
+//! [`stage::Stage`], so the runtime is compiled once however many components there are.
+
+pub(crate) mod call;
+mod context;
+pub(crate) mod describe;
+pub(crate) mod emit;
+pub(crate) mod emitter;
+mod failure;
+pub(crate) mod held;
+pub(crate) mod keys;
+pub(crate) mod ledger;
+mod out;
+pub(crate) mod partitions;
+pub(crate) mod roots;
+pub(crate) mod stage;
+pub(crate) mod state;
+pub(crate) mod timers;
+pub(crate) mod watch;
+
+pub use context::{Context, Once};
+pub(crate) use context::RunInfo;
+pub use describe::{Component, Next};
+pub use failure::{Failure, FailureKind, HandlerError, HandlerResult, Outcome};
+pub use held::Held;
+pub use out::{Anchored, Out, Stream};
+pub use partitions::Partition;
+pub use state::{Saved, State, States};
+pub use timers::{Timer, TimerKind};

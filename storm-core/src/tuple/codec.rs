@@ -1,0 +1,39 @@
+//! The one encoding of serde fields and of state: MessagePack with named struct fields.
+//!
+//! It describes itself, so `serde_json::Value`, untagged enums and skipped fields read back. Types
+//! are asked for their human-readable form because serde's own buffering (`flatten`, `untagged`)
+//! always asks for that one.
+
+use serde::{Serialize, de::DeserializeOwned};
+
+/// Appends the encoding of `value` to `bytes`.
+pub(crate) fn encode<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>) -> Result<(), String> {
+    let mut encoder = rmp_serde::Serializer::new(bytes).with_struct_map().with_human_readable();
+    value.serialize(&mut encoder).map_err(|error| error.to_string())
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    let mut decoder = rmp_serde::Deserializer::from_read_ref(bytes).with_human_readable();
+    T::deserialize(&mut decoder).map_err(|error| error.to_string())
+}
+
+/// Decodes stored state, refusing a type that would drop part of it.
+pub(crate) fn decode_whole<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    let mut decoder = rmp_serde::Deserializer::from_read_ref(bytes).with_human_readable();
+    let mut dropped = None;
+    let value = serde_ignored::deserialize(&mut decoder, |path| dropped = Some(path.to_string()))
+        .map_err(|error| error.to_string())?;
+    match dropped {
+        Some(path) => Err(format!("the stored field `{path}` would be dropped")),
+        None => Ok(value),
+    }
+}
+
+/// The name of `T` without module paths, which moving a type leaves unchanged.
+pub(crate) fn type_name<T: ?Sized>() -> String {
+    let in_path = |c: char| c.is_alphanumeric() || c == '_' || c == ':';
+    std::any::type_name::<T>()
+        .split_inclusive(|c| !in_path(c))
+        .map(|path| path.rsplit("::").next().unwrap_or(path))
+        .collect()
+}

@@ -1,0 +1,90 @@
+//! A key's fields as one string of bytes: how state tables and snapshots hold them.
+//!
+//! A number is its eight little-endian bytes. Any other field is its bytes, after a four-byte
+//! little-endian length unless it is the last field.
+
+use serde::de::DeserializeOwned;
+
+use super::batch::Batch;
+use super::row::{RowWriter, bounds};
+use super::{Kind, codec, hash};
+
+/// Appends the key that `columns` of `row` make.
+pub(crate) fn encode(batch: &Batch, columns: &[usize], kinds: &[Kind], row: usize, key: &mut Vec<u8>) {
+    for (index, (&column, &kind)) in columns.iter().zip(kinds).enumerate() {
+        let column = batch.column(column);
+        let word = column.words[row];
+        if kind.is_word() {
+            key.extend_from_slice(&word.to_le_bytes());
+        } else {
+            let (start, end) = bounds(word);
+            if index + 1 < kinds.len() {
+                key.extend_from_slice(&((end - start) as u32).to_le_bytes());
+            }
+            key.extend_from_slice(&column.buffer(kind)[start..end]);
+        }
+    }
+}
+
+/// One field of a key.
+#[derive(Clone, Copy)]
+pub(crate) enum Part<'a> {
+    Word(u64),
+    Span(&'a [u8]),
+}
+
+/// The fields of `key`. It ends early if the key is cut short.
+pub(crate) fn parts<'a>(mut key: &'a [u8], kinds: &'a [Kind]) -> impl Iterator<Item = (Kind, Part<'a>)> {
+    kinds.iter().enumerate().map_while(move |(index, &kind)| {
+        let part = if kind.is_word() {
+            Part::Word(u64::from_le_bytes(key.split_off(..8)?.try_into().ok()?))
+        } else if index + 1 < kinds.len() {
+            let len = u32::from_le_bytes(key.split_off(..4)?.try_into().ok()?);
+            Part::Span(key.split_off(..len as usize)?)
+        } else {
+            Part::Span(key)
+        };
+        Some((kind, part))
+    })
+}
+
+/// The routing hash of the fields of `key` at `positions`, which ascend.
+pub(crate) fn route(key: &[u8], kinds: &[Kind], positions: &[usize]) -> u64 {
+    let routed = parts(key, kinds).enumerate().filter(|(index, _)| positions.contains(index));
+    routed.fold(hash::SEED, |hash, (_, (_, part))| match part {
+        Part::Word(word) => hash::add_word(hash, word),
+        Part::Span(bytes) => hash::add_bytes(hash, bytes),
+    })
+}
+
+/// Writes the fields of `key` as a row.
+pub(crate) fn write(key: &[u8], kinds: &[Kind], row: &mut RowWriter<'_>) {
+    for (column, (kind, part)) in parts(key, kinds).enumerate() {
+        match part {
+            Part::Word(word) => row.word(column, word),
+            Part::Span(text) if kind == Kind::Text => row.text(column, &String::from_utf8_lossy(text)),
+            Part::Span(bytes) => row.bytes(column, bytes),
+        }
+    }
+}
+
+/// Reads `key` as its one field's type, or as a tuple of its fields' types.
+pub(crate) fn decode<K: DeserializeOwned>(key: &[u8], kinds: &[Kind], scratch: &mut Vec<u8>) -> Result<K, String> {
+    scratch.clear();
+    if kinds.len() > 1 {
+        const ARRAY16: u8 = 0xdc;
+        scratch.push(ARRAY16);
+        scratch.extend_from_slice(&(kinds.len() as u16).to_be_bytes());
+    }
+    for part in parts(key, kinds) {
+        match part {
+            (Kind::Bool, Part::Word(word)) => codec::encode(&(word != 0), scratch)?,
+            (Kind::Signed, Part::Word(word)) => codec::encode(&(word as i64), scratch)?,
+            (_, Part::Word(word)) => codec::encode(&word, scratch)?,
+            (Kind::Text, Part::Span(text)) => codec::encode(&String::from_utf8_lossy(text), scratch)?,
+            (Kind::Bytes, Part::Span(bytes)) => codec::encode(bytes, scratch)?,
+            (_, Part::Span(encoded)) => scratch.extend_from_slice(encoded),
+        }
+    }
+    codec::decode(scratch)
+}

@@ -1,0 +1,56 @@
+//! The crate's only `unsafe` code. `docs/performance.md` gives what each function gains.
+#![allow(unsafe_code)]
+
+/// `buffer.push_str(text)`, without a call or a branch on length for 4 to 16 bytes.
+#[inline(always)]
+pub(crate) fn append(buffer: &mut String, text: &str) {
+    let (start, len) = (buffer.len(), text.len());
+    if len.wrapping_sub(4) > 12 || buffer.capacity() - start < len {
+        return buffer.push_str(text);
+    }
+    // Four reads of four bytes, overlapping as needed, cover the text.
+    let last = len - 4;
+    let near = last.min(4);
+    // SAFETY: `near` is at most `last`, so each copy stays within `len` bytes of the
+    // text and of the spare capacity checked above. Together they cover all `len` bytes,
+    // which are a `str`, so the buffer stays initialised UTF-8.
+    unsafe {
+        let bytes = buffer.as_mut_vec();
+        let (from, to) = (text.as_ptr(), bytes.as_mut_ptr().add(start));
+        for offset in [0, near, last - near, last] {
+            std::ptr::copy_nonoverlapping(from.add(offset), to.add(offset), 4);
+        }
+        bytes.set_len(start + len);
+    }
+}
+
+/// Starts loading `items[index]` into the cache. Any index is allowed.
+#[inline(always)]
+pub(crate) fn prefetch<T>(items: &[T], index: usize) {
+    let address = items.as_ptr().wrapping_add(index);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, whatever the address, and every x86-64 has SSE.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
+/// Asks for huge pages under a large table that is read at random, before it is first written.
+pub(crate) fn prefer_huge_pages<T>(table: &Vec<T>) {
+    #[cfg(all(target_os = "linux", not(miri)))]
+    {
+        const HUGE_PAGE: usize = 2 << 20;
+        let start = table.as_ptr().cast::<u8>();
+        let skip = start.align_offset(HUGE_PAGE);
+        let len = (table.capacity() * size_of::<T>()).saturating_sub(skip) / HUGE_PAGE * HUGE_PAGE;
+        if len > 0 {
+            // SAFETY: the range lies within the table's allocation, and this advice changes no
+            // contents. A refusal leaves ordinary pages.
+            unsafe { libc::madvise(start.add(skip).cast_mut().cast(), len, libc::MADV_HUGEPAGE) };
+        }
+    }
+    #[cfg(not(all(target_os = "linux", not(miri))))]
+    let _ = table;
+}
