@@ -3,6 +3,7 @@
 extern crate self as storm_core;
 
 mod component;
+mod runtime;
 mod topology;
 mod tuple;
 
@@ -10,6 +11,7 @@ pub use component::{
     Anchored, Component, Context, Failure, FailureKind, HandlerError, Held, Next, Once, Out, Partition, Saved, State,
     States, Stream, Timer, TimerKind,
 };
+pub use runtime::{ComponentSummary, Counts, Error, Handle, Injection, Running, Simulation, Summary};
 pub use topology::{EventTime, Node, Retry, Topology};
 pub use tuple::{Failed, Field, FieldError, FieldValue, Key, Kind, Schema, TaskId, Tuple, TupleView, Value};
 

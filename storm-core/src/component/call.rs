@@ -10,7 +10,9 @@ use std::time::Duration;
 
 use super::held::Hold;
 use super::keys::Keys;
-use super::{Component, Context, HandlerError, HandlerResult, Held, Out, Saved, State, States, Timer, ledger};
+use super::{
+    Component, Context, HandlerError, HandlerResult, Held, Out, Saved, State, States, Timer, ledger,
+};
 use crate::tuple::batch::Batch;
 use crate::tuple::row::{Column, RowReader};
 use crate::tuple::tag::Tag;
@@ -49,6 +51,11 @@ pub struct Call<'a, C: Component> {
 }
 
 impl<'a> Inputs<'a> {
+    /// With no rows.
+    pub(crate) fn new(context: &'a Context, batch: &'a Batch) -> Self {
+        Self { context, batch, columns: &[], rows: &[], ids: &[], source: None, timers: &[], saved: &[] }
+    }
+
     /// The task's context.
     pub fn context(self) -> &'a Context {
         self.context
@@ -86,9 +93,9 @@ impl<'a> Inputs<'a> {
         let lineage = raw.lineage.clone();
         let hold = Hold { task: raw.task, lineage, weight, tuple, grace: Duration::ZERO, charges: 0 };
         let held = Held::new(&raw.watch, hold);
+        raw.holds_made += 1;
         raw.holding = Some((raw.at, held.id));
-        raw.held += 1;
-        if raw.held >= raw.max_held {
+        if raw.held() >= raw.max_held {
             raw.watch.set_attention(true);
         }
         held

@@ -28,6 +28,7 @@ pub struct Context {
     pub(crate) tasks: Range<TaskId>,
     pub(crate) executor: usize,
     pub(crate) retries: bool,
+    pub(crate) simulated: bool,
     pub(crate) waker: Waker,
 }
 
@@ -80,6 +81,11 @@ impl Context {
     /// Whether the runtime retries this spout's failed tuples, so that it hears only `ack`.
     pub fn retries(&self) -> bool {
         self.retries
+    }
+
+    /// Whether a test drives this run on one thread, with a clock of its own.
+    pub fn is_simulated(&self) -> bool {
+        self.simulated
     }
 
     /// How long bolts may spend on one tuple tree.

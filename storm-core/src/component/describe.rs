@@ -113,6 +113,8 @@ pub struct InputDescription {
     pub any: bool,
     /// It returns `Result` or takes `Held`.
     pub fallible: bool,
+    /// It takes `Held`, so its bolt may emit in another order than it reads.
+    pub holds: bool,
 }
 
 /// Everything that the planner knows about a component's type.

@@ -72,8 +72,12 @@ impl<C: Component> Out<C> {
 
     /// As [`emit_direct`](Self::emit_direct), on a named stream.
     #[inline]
-    pub fn emit_direct_to<T: Tuple, const INDEX: usize>(&mut self, _stream: Stream<C, INDEX>, task: TaskId, tuple: T)
-    where
+    pub fn emit_direct_to<T: Tuple, const INDEX: usize>(
+        &mut self,
+        _stream: Stream<C, INDEX>,
+        task: TaskId,
+        tuple: T,
+    ) where
         C: EmitsDirect<T::Static, INDEX>,
     {
         self.emit_direct(task, tuple);

@@ -13,13 +13,13 @@ use rand::Rng;
 use rand::rngs::Xoshiro256PlusPlus;
 use serde_json::value::RawValue;
 
+use super::TimerKind;
 use super::describe::StreamDescription;
 use super::held::Lineage;
 use super::ledger::Ledger;
 use super::partitions::{Partition, Partitions};
 use super::roots::Roots;
 use super::watch::Watch;
-use super::TimerKind;
 use crate::tuple::TaskId;
 use crate::tuple::batch::Batch;
 use crate::tuple::row::RowWriter;
@@ -67,6 +67,7 @@ pub(crate) struct Emitter {
     pub(crate) at: usize,
     /// A mistake that stops the run as soon as the handler returns.
     pub(crate) fault: Option<String>,
+    pub(crate) stop_requested: bool,
 
     pub(crate) ledger: Ledger,
     pub(crate) roots: Roots,
@@ -74,8 +75,9 @@ pub(crate) struct Emitter {
     pub(crate) retries: bool,
     /// The last hold made in this call, and the position of its row.
     pub(crate) holding: Option<(usize, u64)>,
-    /// Holds that have not been seen settled, and how many of those stop the input.
-    pub(crate) held: usize,
+    /// How many holds have been made, which is the id of the next, and how many seen settled.
+    pub(crate) holds_made: u64,
+    pub(crate) holds_settled: u64,
     pub(crate) max_held: usize,
 
     /// With the position in the call of the row that asked.
@@ -119,11 +121,13 @@ impl Emitter {
             local: 0,
             at: 0,
             fault: None,
+            stop_requested: false,
             ledger: Ledger::default(),
             roots: Roots::default(),
             retries: false,
             holding: None,
-            held: 0,
+            holds_made: 0,
+            holds_settled: 0,
             max_held: usize::MAX,
             key_ops: Vec::new(),
             removing: false,
@@ -154,6 +158,17 @@ impl Emitter {
 
     pub(crate) fn failures_are_wired(&self) -> bool {
         !self.streams[self.failures()].subscribers.is_empty()
+    }
+
+    pub(crate) fn held(&self) -> usize {
+        (self.holds_made - self.holds_settled) as usize
+    }
+
+    /// Undoes what a panic in the middle of an `emit` left behind.
+    pub(crate) fn forget_half_rows(&mut self) {
+        for batch in std::iter::once(&mut self.first).chain(&mut self.rest) {
+            batch.targets.truncate(batch.len);
+        }
     }
 
     pub(crate) fn new_weight(&mut self) -> u64 {
@@ -243,7 +258,11 @@ impl Emitter {
     }
 
     /// Appends a row and returns the tasks that will receive it.
-    pub(crate) fn push_routed(&mut self, stream: usize, write: impl FnOnce(&mut RowWriter<'_>)) -> Vec<TaskId> {
+    pub(crate) fn push_routed(
+        &mut self,
+        stream: usize,
+        write: impl FnOnce(&mut RowWriter<'_>),
+    ) -> Vec<TaskId> {
         self.append(stream, write);
         let tasks = Rc::clone(&self.outlet).route_last(self, stream);
         self.keep_room(stream);
@@ -280,7 +299,12 @@ impl Emitter {
     }
 
     /// Appends a row given as a JSON array of values or an object of named ones.
-    pub(crate) fn push_json(&mut self, stream: &str, task: Option<TaskId>, json: &str) -> Result<Vec<TaskId>, String> {
+    pub(crate) fn push_json(
+        &mut self,
+        stream: &str,
+        task: Option<TaskId>,
+        json: &str,
+    ) -> Result<Vec<TaskId>, String> {
         let index = self.streams.iter().position(|out| out.description.name == stream);
         let index = index.ok_or_else(|| format!("it emitted on stream `{stream}`, which is not declared"))?;
         let StreamDescription { schema, direct, .. } = &self.streams[index].description;
@@ -288,12 +312,18 @@ impl Emitter {
             format!("`{json}` does not fit stream `{stream}`, which carries `{schema}`: {problem}")
         };
         if *direct != task.is_some() {
-            let problem = if *direct { "is direct, so it needs a task" } else { "is not direct, so it takes no task" };
+            let problem =
+                if *direct { "is direct, so it needs a task" } else { "is not direct, so it takes no task" };
             return Err(format!("stream `{stream}` {problem}"));
         }
         let values: Vec<&RawValue> = if json.trim_start().starts_with('{') {
-            let named: HashMap<String, &RawValue> = serde_json::from_str(json).map_err(|error| refuse(&error))?;
-            schema.fields.iter().map(|field| named.get(field.name).copied().unwrap_or(RawValue::NULL)).collect()
+            let named: HashMap<String, &RawValue> =
+                serde_json::from_str(json).map_err(|error| refuse(&error))?;
+            schema
+                .fields
+                .iter()
+                .map(|field| named.get(field.name).copied().unwrap_or(RawValue::NULL))
+                .collect()
         } else {
             serde_json::from_str(json).map_err(|error| refuse(&error))?
         };
@@ -304,13 +334,14 @@ impl Emitter {
         let mut row = Batch::new(values.len(), 1);
         let mut written = Ok(());
         row.push(|writer| {
-            written = schema.fields.iter().zip(values).enumerate().try_for_each(|(column, (field, value))| {
-                (field.from_json)(value.get(), writer, column)
-                    .map_err(|error| refuse(&format_args!("field `{}`: {error}", field.name)))
-            });
+            written =
+                schema.fields.iter().zip(values).enumerate().try_for_each(|(column, (field, value))| {
+                    (field.from_json)(value.get(), writer, column)
+                        .map_err(|error| refuse(&format_args!("field `{}`: {error}", field.name)))
+                });
         });
         written.and(row.error.take().map_or(Ok(()), Err))?;
-        let kinds: Vec<_> = schema.fields.iter().map(|field| field.kind).collect();
+        let kinds = schema.kinds();
         if task.is_some_and(|task| !self.aim(index, task)) {
             return Ok(Vec::new());
         }

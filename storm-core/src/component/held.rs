@@ -62,7 +62,7 @@ pub(crate) struct Holds {
     /// Ids ascend, so the first live one is the oldest.
     pub(crate) next: u64,
     pub(crate) live: BTreeMap<u64, Hold>,
-    pub(crate) settled: Vec<(Hold, Verdict)>,
+    pub(crate) settled: Vec<(u64, Hold, Verdict)>,
     /// The roots of the executing input, when its tag is shared.
     pub(crate) executing: Option<Arc<[Tag]>>,
     /// Time that does not count toward the timeout of the executing input with this tag.
@@ -73,7 +73,7 @@ impl Holds {
     pub(crate) fn settle(&mut self, id: u64, verdict: Verdict) {
         // A hold that timed out, or whose handler failed, is gone already.
         if let Some(hold) = self.live.remove(&id) {
-            self.settled.push((hold, verdict));
+            self.settled.push((id, hold, verdict));
         }
     }
 }

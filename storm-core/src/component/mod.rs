@@ -21,8 +21,8 @@ pub(crate) mod state;
 pub(crate) mod timers;
 pub(crate) mod watch;
 
-pub use context::{Context, Once};
 pub(crate) use context::RunInfo;
+pub use context::{Context, Once};
 pub use describe::{Component, Next};
 pub use failure::{Failure, FailureKind, HandlerError, HandlerResult, Outcome};
 pub use held::Held;

@@ -107,7 +107,10 @@ impl<C: Component> Out<C> {
     pub fn anchored_to<'h>(&mut self, inputs: impl IntoIterator<Item = &'h Held>) -> Anchored<'_, C> {
         let (mut origin, mut roots) = (None, Vec::new());
         for input in inputs {
-            assert!(Arc::ptr_eq(&input.watch, &self.raw.watch), "only the bolt that holds an input can anchor to it");
+            assert!(
+                Arc::ptr_eq(&input.watch, &self.raw.watch),
+                "only the bolt that holds an input can anchor to it"
+            );
             // One that has timed out is gone, and its slot may be another root's by now.
             if let Some(hold) = self.raw.watch.holds.lock().live.get(&input.id) {
                 origin.get_or_insert(hold.lineage.tag);
@@ -128,6 +131,11 @@ impl<C: Component> Out<C> {
     /// Stops the timeout of the input that is being handled for the next `time` of this call.
     pub fn extend_timeout(&mut self, time: Duration) {
         self.raw.watch.holds.lock().grace = (self.raw.watch.executing(), time);
+    }
+
+    /// Asks the whole run to stop, as [`Handle::stop`](crate::Handle::stop) does.
+    pub fn request_stop(&mut self) {
+        self.raw.stop_requested = true;
     }
 
     /// Sends a record that cannot be processed to this node's `failures` stream. If nothing
@@ -151,7 +159,12 @@ impl<C: Component> Out<C> {
     ///
     /// # Errors
     /// There is no such stream, or the JSON does not fit its schema. Nothing is emitted.
-    pub fn emit_json(&mut self, stream: &str, task: Option<TaskId>, json: &str) -> Result<Vec<TaskId>, FieldError> {
+    pub fn emit_json(
+        &mut self,
+        stream: &str,
+        task: Option<TaskId>,
+        json: &str,
+    ) -> Result<Vec<TaskId>, FieldError> {
         self.raw.push_json(stream, task, json).map_err(FieldError)
     }
 
@@ -179,8 +192,11 @@ impl<C: Component> Out<C> {
         self.raw.lineage.tag.is_late() || event_time < self.raw.watermark
     }
 
-    /// Runs a bolt's `wake` after `delay`. In a spout that returns `Idle`, it replaces polling: the
-    /// next call comes after `delay`, or sooner on its waker, an `ack` or a `fail`.
+    /// Runs a bolt's `wake` after `delay`. With no delay, that is as soon as the executor pauses, and
+    /// before the inputs so far are acked: a sink can buffer in `execute` and write in `wake`.
+    ///
+    /// In a spout that returns `Idle`, it replaces polling: the next call comes after `delay`, or
+    /// sooner on its waker, an `ack` or a `fail`.
     pub fn wake_after(&mut self, delay: Duration) {
         self.raw.wake_at = Some(self.raw.now.saturating_add(delay));
     }

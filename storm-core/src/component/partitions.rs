@@ -33,8 +33,6 @@ pub(crate) struct Partitions {
     next: u32,
     /// How long the executor has been free to read: time held back by its receivers is not silence.
     pub(crate) listening: Duration,
-    /// One was opened or closed, or changed its backlog.
-    pub(crate) changed: bool,
 }
 
 impl Partitions {
@@ -43,18 +41,16 @@ impl Partitions {
         self.next = (id + 1) % Tag::PARTITIONS;
         let state = PartitionState { backlog: false, since: self.listening, progress: BTreeMap::new() };
         self.open.insert(id, state);
-        self.changed = true;
         Partition(id)
     }
 
     pub(crate) fn close(&mut self, partition: Partition) {
-        self.changed |= self.open.remove(&partition.0).is_some();
+        self.open.remove(&partition.0);
     }
 
     pub(crate) fn set_backlog(&mut self, partition: Partition, backlog: bool) {
         if let Some(state) = self.open.get_mut(&partition.0).filter(|state| state.backlog != backlog) {
             (state.backlog, state.since) = (backlog, self.listening);
-            self.changed = true;
         }
     }
 }

@@ -78,7 +78,13 @@ impl Roots {
 
     /// Takes off what was executed, and adds the slots of the trees that this completes to `done`
     /// or, if part of them went into checkpointed state, to `in_state`.
-    pub(crate) fn consume(&mut self, entries: &[Entry], into_state: bool, done: &mut Vec<u32>, in_state: &mut Vec<u32>) {
+    pub(crate) fn consume(
+        &mut self,
+        entries: &[Entry],
+        into_state: bool,
+        done: &mut Vec<u32>,
+        in_state: &mut Vec<u32>,
+    ) {
         for entry in entries {
             let first = entry.root.slot();
             for (root, slot) in self.slots[first..][..entry.count].iter_mut().zip(first as u32..) {

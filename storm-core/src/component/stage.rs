@@ -23,7 +23,8 @@ pub(crate) trait Stage {
     /// and the executor's attention is not needed.
     fn poll(&mut self, task: usize, context: &Context, max_pending: usize) -> Result<Next, HandlerError>;
     /// Acks the roots in `slots`, all of one task, as far as it gets.
-    fn ack(&mut self, task: usize, context: &Context, slots: &mut std::slice::Iter<'_, u32>) -> HandlerResult;
+    fn ack(&mut self, task: usize, context: &Context, slots: &mut std::slice::Iter<'_, u32>)
+    -> HandlerResult;
     fn fail(&mut self, task: usize, context: &Context, slot: usize, why: Failure) -> HandlerResult;
     fn position(&mut self, task: usize, slot: usize) -> String;
     fn move_id(&mut self, from: usize, to: usize);
@@ -88,7 +89,12 @@ impl<C: Component> Stage for Tasks<C> {
         Ok(Next::More)
     }
 
-    fn ack(&mut self, task: usize, context: &Context, slots: &mut std::slice::Iter<'_, u32>) -> HandlerResult {
+    fn ack(
+        &mut self,
+        task: usize,
+        context: &Context,
+        slots: &mut std::slice::Iter<'_, u32>,
+    ) -> HandlerResult {
         let spout = live(&mut self.tasks[task].instance);
         for &slot in slots {
             if let Some(id) = Self::take_id(&mut self.out, slot as usize) {

@@ -28,9 +28,8 @@ pub struct States<'a, K, S> {
 }
 
 fn read_key<K: DeserializeOwned>(keys: &Keys, id: usize, scratch: &mut Vec<u8>) -> K {
-    key::decode(keys.get(id, &mut [0; 16]), &keys.kinds, scratch).unwrap_or_else(|error| {
-        panic!("a key does not read back as `{}`: {error}", codec::type_name::<K>())
-    })
+    key::decode(keys.get(id, &mut [0; 16]), &keys.kinds, scratch)
+        .unwrap_or_else(|error| panic!("a key does not read back as `{}`: {error}", codec::type_name::<K>()))
 }
 
 impl<K: DeserializeOwned, S: State> States<'_, K, S> {

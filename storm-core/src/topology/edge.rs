@@ -6,7 +6,8 @@ use crate::tuple::row::RowReader;
 use crate::tuple::{FieldError, Tuple};
 
 /// Appends the indices of the tasks, of so many, that a row goes to.
-pub(crate) type Choose = Arc<dyn Fn(RowReader<'_>, usize, &mut Vec<usize>) -> Result<(), FieldError> + Send + Sync>;
+pub(crate) type Choose =
+    Arc<dyn Fn(RowReader<'_>, usize, &mut Vec<usize>) -> Result<(), FieldError> + Send + Sync>;
 
 /// Which of a bolt's tasks get each tuple. Fields have the names that the bolt sees.
 #[derive(Clone)]
@@ -37,7 +38,9 @@ pub struct Custom(pub(crate) Choose);
 
 impl Grouping {
     /// A custom grouping of a stream of `T`. `choose` appends indices below the task count.
-    pub fn custom<T: Tuple>(choose: impl Fn(&T::At<'_>, usize, &mut Vec<usize>) + Send + Sync + 'static) -> Self {
+    pub fn custom<T: Tuple>(
+        choose: impl Fn(&T::At<'_>, usize, &mut Vec<usize>) + Send + Sync + 'static,
+    ) -> Self {
         Self::Custom(Custom(Arc::new(move |row, tasks, chosen| {
             choose(&T::read(row)?, tasks, chosen);
             Ok(())

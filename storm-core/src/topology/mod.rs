@@ -18,7 +18,8 @@ use crate::component::{Context, HandlerError};
 use edge::Edge;
 
 /// Builds one task's instance of the node at an index.
-pub(crate) type Constructor = Arc<dyn Fn(usize, &Context) -> Result<Box<dyn Any>, HandlerError> + Send + Sync>;
+pub(crate) type Constructor =
+    Arc<dyn Fn(usize, &Context) -> Result<Box<dyn Any>, HandlerError> + Send + Sync>;
 
 /// What a run can set for the whole topology.
 #[derive(Debug, Clone)]

@@ -3,13 +3,14 @@
 //! Every cell is one word: a number itself, or the span of a value in the batch's text or byte
 //! buffer. A batch is filled by one executor, then only read, by all of its receivers at once.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::TaskId;
 use super::row::{Column, RowWriter};
 use super::tag::Tag;
-use super::{Kind, TaskId};
 
 /// The most rows in a batch, so that a row's index fits a `u16`.
 pub(crate) const MAX_ROWS: usize = 1 << 15;
@@ -77,7 +78,8 @@ impl Batch {
             let stride = rows + SKEW;
             let mut words = vec![0; self.width * stride];
             for column in 0..self.width {
-                words[column * stride..][..self.len].copy_from_slice(self.column(column).words);
+                let filled = self.words.get(column * self.stride..).unwrap_or_default();
+                words[column * stride..][..self.len].copy_from_slice(&filled[..self.len]);
             }
             (self.words, self.stride) = (words, stride);
         }
@@ -95,10 +97,6 @@ impl Batch {
         self.anchor_sets.clear();
         self.sources.clear();
         self.targets.clear();
-    }
-
-    pub(crate) fn buffers_are_full(&self) -> bool {
-        self.text.len().max(self.bytes.len()) >= self.byte_limit
     }
 
     /// Writes one row. There must be room for it.
@@ -146,13 +144,15 @@ impl Batch {
         self.sources[..runs].last().map_or(0, |&(_, task)| task)
     }
 
-    /// Makes this batch a copy of one row of `from`.
-    pub(crate) fn keep(&mut self, from: &Self, row: usize, kinds: &[Kind]) {
-        if self.width != from.width || self.capacity() == 0 {
-            *self = Self::new(from.width, 1);
-        }
-        self.clear();
-        self.push(|writer| writer.copy(from, row, kinds));
-        self.targets.extend(from.targets.get(row));
+    /// Splits `rows` by the task that emitted them.
+    pub(crate) fn runs(&self, rows: Range<usize>) -> impl Iterator<Item = (TaskId, Range<usize>)> {
+        let first = self.sources.partition_point(|&(first, _)| first <= rows.start).saturating_sub(1);
+        let sources = &self.sources[first..];
+        let ends = sources.iter().skip(1).map(|&(first, _)| first).chain([self.len]);
+        let runs = sources
+            .iter()
+            .zip(ends)
+            .map(move |(&(first, task), end)| (task, first.max(rows.start)..end.min(rows.end)));
+        runs.filter(|(_, rows)| !rows.is_empty())
     }
 }

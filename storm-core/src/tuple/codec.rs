@@ -12,6 +12,20 @@ pub(crate) fn encode<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>) -> R
     value.serialize(&mut encoder).map_err(|error| error.to_string())
 }
 
+/// Appends the start of an array, whose `len` values follow.
+pub(crate) fn begin_array(len: usize, bytes: &mut Vec<u8>) {
+    const ARRAY16: u8 = 0xdc;
+    bytes.push(ARRAY16);
+    bytes.extend_from_slice(&(len as u16).to_be_bytes());
+}
+
+/// Appends the start of a map, whose `len` keys and values follow.
+pub(crate) fn begin_map(len: usize, bytes: &mut Vec<u8>) {
+    const MAP16: u8 = 0xde;
+    bytes.push(MAP16);
+    bytes.extend_from_slice(&(len as u16).to_be_bytes());
+}
+
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     let mut decoder = rmp_serde::Deserializer::from_read_ref(bytes).with_human_readable();
     T::deserialize(&mut decoder).map_err(|error| error.to_string())

@@ -6,22 +6,20 @@
 use serde::de::DeserializeOwned;
 
 use super::batch::Batch;
-use super::row::{RowWriter, bounds};
+use super::row::{Column, RowWriter, bounds};
 use super::{Kind, codec, hash};
 
 /// Appends the key that `columns` of `row` make.
 pub(crate) fn encode(batch: &Batch, columns: &[usize], kinds: &[Kind], row: usize, key: &mut Vec<u8>) {
     for (index, (&column, &kind)) in columns.iter().zip(kinds).enumerate() {
-        let column = batch.column(column);
-        let word = column.words[row];
-        if kind.is_word() {
-            key.extend_from_slice(&word.to_le_bytes());
-        } else {
-            let (start, end) = bounds(word);
-            if index + 1 < kinds.len() {
-                key.extend_from_slice(&((end - start) as u32).to_le_bytes());
+        match Part::of(batch.column(column), kind, row) {
+            Part::Word(word) => key.extend_from_slice(&word.to_le_bytes()),
+            Part::Span(span) => {
+                if index + 1 < kinds.len() {
+                    key.extend_from_slice(&(span.len() as u32).to_le_bytes());
+                }
+                key.extend_from_slice(span);
             }
-            key.extend_from_slice(&column.buffer(kind)[start..end]);
         }
     }
 }
@@ -69,22 +67,43 @@ pub(crate) fn write(key: &[u8], kinds: &[Kind], row: &mut RowWriter<'_>) {
 }
 
 /// Reads `key` as its one field's type, or as a tuple of its fields' types.
-pub(crate) fn decode<K: DeserializeOwned>(key: &[u8], kinds: &[Kind], scratch: &mut Vec<u8>) -> Result<K, String> {
+pub(crate) fn decode<K: DeserializeOwned>(
+    key: &[u8],
+    kinds: &[Kind],
+    scratch: &mut Vec<u8>,
+) -> Result<K, String> {
     scratch.clear();
     if kinds.len() > 1 {
-        const ARRAY16: u8 = 0xdc;
-        scratch.push(ARRAY16);
-        scratch.extend_from_slice(&(kinds.len() as u16).to_be_bytes());
+        codec::begin_array(kinds.len(), scratch);
     }
-    for part in parts(key, kinds) {
-        match part {
-            (Kind::Bool, Part::Word(word)) => codec::encode(&(word != 0), scratch)?,
-            (Kind::Signed, Part::Word(word)) => codec::encode(&(word as i64), scratch)?,
-            (_, Part::Word(word)) => codec::encode(&word, scratch)?,
-            (Kind::Text, Part::Span(text)) => codec::encode(&String::from_utf8_lossy(text), scratch)?,
-            (Kind::Bytes, Part::Span(bytes)) => codec::encode(bytes, scratch)?,
-            (_, Part::Span(encoded)) => scratch.extend_from_slice(encoded),
+    parts(key, kinds).try_for_each(|(kind, part)| part.encode(kind, scratch))?;
+    codec::decode(scratch)
+}
+
+impl<'a> Part<'a> {
+    pub(crate) fn of(column: Column<'a>, kind: Kind, row: usize) -> Self {
+        let word = column.words[row];
+        if kind.is_word() {
+            return Self::Word(word);
+        }
+        let (start, end) = bounds(word);
+        Self::Span(&column.buffer(kind)[start..end])
+    }
+
+    /// Appends the value as [`codec::encode`] would from its own type.
+    pub(crate) fn encode(self, kind: Kind, bytes: &mut Vec<u8>) -> Result<(), String> {
+        match (kind, self) {
+            (Kind::Bool, Self::Word(word)) => codec::encode(&(word != 0), bytes),
+            (Kind::Signed, Self::Word(word)) => codec::encode(&(word as i64), bytes),
+            (Kind::F32, Self::Word(word)) => codec::encode(&f32::from_bits(word as u32), bytes),
+            (Kind::F64, Self::Word(word)) => codec::encode(&f64::from_bits(word), bytes),
+            (_, Self::Word(word)) => codec::encode(&word, bytes),
+            (Kind::Text, Self::Span(text)) => codec::encode(&String::from_utf8_lossy(text), bytes),
+            (Kind::Bytes, Self::Span(span)) => codec::encode(span, bytes),
+            (_, Self::Span(encoded)) => {
+                bytes.extend_from_slice(encoded);
+                Ok(())
+            }
         }
     }
-    codec::decode(scratch)
 }

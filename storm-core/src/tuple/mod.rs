@@ -5,6 +5,7 @@
 
 pub(crate) mod batch;
 pub(crate) mod codec;
+mod decode;
 mod failed;
 pub(crate) mod hash;
 pub(crate) mod key;

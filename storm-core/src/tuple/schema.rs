@@ -5,9 +5,9 @@ use std::fmt;
 
 use serde_json::value::RawValue;
 
+use super::codec;
 use super::row::{Column, RowWriter};
 use super::value::{FieldError, Kind, Value, kind_of};
-use super::codec;
 
 /// One field of a [`Schema`].
 #[derive(Debug, Clone)]
@@ -82,6 +82,10 @@ impl Schema {
     /// The fields, in order.
     pub fn fields(&self) -> &[Field] {
         &self.fields
+    }
+
+    pub(crate) fn kinds(&self) -> Vec<Kind> {
+        self.fields.iter().map(|field| field.kind).collect()
     }
 
     /// Where the field called `name` stands.

@@ -1,0 +1,114 @@
+//! What the executors of one run share. A rollback ends their generation and starts another.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicU8};
+
+use crossbeam_utils::sync::Unparker;
+
+use super::counters::Counters;
+use super::mail::{CREDITS, Events, Inbox, Port};
+use super::resume::Restored;
+use crate::component::watch::Watch;
+use crate::topology::plan::Plan;
+
+/// What lasts for a whole run.
+pub(crate) struct Run {
+    pub(crate) plan: Plan,
+    pub(crate) counters: Counters,
+    pub(crate) events: Events,
+    /// The clock is a test's, so nothing polls by it.
+    pub(crate) simulated: bool,
+}
+
+/// Why a generation is ending at once.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Halt {
+    Abort = 1,
+    Rollback = 2,
+}
+
+pub(crate) struct Generation {
+    pub(crate) run: Arc<Run>,
+    /// By executor.
+    pub(crate) ports: Vec<Port>,
+    pub(crate) seed: u64,
+    halt: AtomicU8,
+    /// Something has happened since the last checkpoint began.
+    pub(crate) changed: AtomicBool,
+    /// It resumed a run that had finished, and no spout has emitted since. What flows is then only
+    /// what `finish` repeats, which the bolts that commit have written already.
+    pub(crate) repeating: AtomicBool,
+}
+
+/// What one executor starts from.
+pub(crate) struct Start {
+    pub(crate) index: usize,
+    pub(crate) inbox: Inbox,
+    pub(crate) restored: Restored,
+}
+
+impl Generation {
+    /// `bell` gives what wakes each thread of the plan.
+    pub(crate) fn new(
+        run: &Arc<Run>,
+        restored: Vec<Restored>,
+        seed: u64,
+        bell: &dyn Fn(usize) -> Unparker,
+    ) -> (Arc<Self>, Vec<Start>) {
+        let plan = &run.plan;
+        let (ports, starts) = (restored.into_iter().enumerate())
+            .map(|(index, restored)| {
+                let executor = &plan.executors[index];
+                // Beyond its credits, a sender may have one batch per edge in the making when it
+                // runs out, and one more per edge with the marker itself for a barrier and the end.
+                let room = CREDITS + 3 * plan.nodes[executor.node].inputs.len() + 2;
+                let data = if run.simulated {
+                    crossbeam_channel::unbounded()
+                } else {
+                    crossbeam_channel::bounded(1 + room * plan.senders(index).len())
+                };
+                let control = crossbeam_channel::unbounded();
+                let watch = Arc::new(Watch::new(bell(executor.thread)));
+                let inbox = Inbox { data: data.1, control: control.1 };
+                (Port { data: data.0, control: control.0, watch }, Start { index, inbox, restored })
+            })
+            .unzip();
+        let generation = Self {
+            run: Arc::clone(run),
+            ports,
+            seed,
+            halt: AtomicU8::new(0),
+            changed: AtomicBool::new(true),
+            repeating: AtomicBool::new(false),
+        };
+        (Arc::new(generation), starts)
+    }
+
+    pub(crate) fn plan(&self) -> &Plan {
+        &self.run.plan
+    }
+
+    pub(crate) fn halt(&self, why: Halt) {
+        self.halt.store(why as u8, Release);
+        for port in &self.ports {
+            port.watch.set_attention(true);
+            port.watch.ring();
+        }
+    }
+
+    pub(crate) fn halted(&self) -> Option<Halt> {
+        [None, Some(Halt::Abort), Some(Halt::Rollback)][usize::from(self.halt.load(Acquire))]
+    }
+
+    pub(crate) fn note_change(&self) {
+        if !self.changed.load(Acquire) {
+            self.changed.store(true, Release);
+        }
+    }
+
+    /// The ports of all spout executors.
+    pub(crate) fn spouts(&self) -> impl Iterator<Item = &Port> {
+        self.plan().spouts().flat_map(|node| &self.ports[self.plan().nodes[node].executors.clone()])
+    }
+}

@@ -1,0 +1,38 @@
+//! Executors, queues, acking, checkpoints, the clock and counters.
+//!
+//! An [`executor::Executor`] and the [`supervisor::Supervisor`] are step functions over queues and a
+//! clock. [`threads`] drives them in production and [`simulation`] in tests, and neither holds any
+//! logic of its own about tuples. `docs/architecture.md` argues why nothing deadlocks.
+
+mod bolt;
+mod coordinator;
+mod counters;
+mod driver;
+mod error;
+mod executor;
+mod generation;
+mod grouper;
+mod handle;
+mod keyed;
+mod mail;
+mod pace;
+mod resume;
+mod retry;
+mod router;
+mod settle;
+mod simulation;
+pub(crate) mod snapshot;
+mod spout;
+pub(crate) mod store;
+mod supervisor;
+mod tasks;
+mod threads;
+mod timeout;
+mod trees;
+mod watermark;
+
+pub use counters::{ComponentSummary, Counts, Summary};
+pub use driver::Injection;
+pub use error::Error;
+pub use handle::{Handle, Running};
+pub use simulation::Simulation;

@@ -1,0 +1,230 @@
+//! A whole run: it starts generations, rolls back to a checkpoint after a fault, and decides the result.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Release;
+use std::time::Duration;
+
+use crossbeam_channel::Receiver;
+use crossbeam_utils::sync::Unparker;
+
+use super::Error;
+use super::coordinator::{Coordinator, Wishes};
+use super::counters::{Counters, Summary};
+use super::generation::{Generation, Halt, Run};
+use super::mail::{Event, Events, Fault, Request};
+use super::resume::{self, Restored};
+use super::store::Store;
+use crate::topology::Topology;
+use crate::topology::plan::Plan;
+
+/// How long a run that has failed waits for handlers to return before it leaves them behind.
+const GRACE: Duration = Duration::from_millis(500);
+
+/// What a supervisor needs from whatever runs it.
+pub(crate) trait Host {
+    /// Starts the executors of a new generation.
+    fn launch(&mut self, run: &Arc<Run>, restored: Vec<Restored>) -> Result<Arc<Generation>, Error>;
+    /// Does slow work, off the supervisor's thread if there is one.
+    fn offload(&mut self, work: Box<dyn FnOnce() + Send>) -> Result<(), Error>;
+}
+
+/// A generation is ending at once.
+struct Halting {
+    error: Error,
+    /// After this delay, another starts.
+    rollback: Option<Duration>,
+    deadline: Duration,
+}
+
+pub(crate) struct Supervisor {
+    pub(crate) run: Arc<Run>,
+    events: Receiver<Event>,
+    store: Option<Arc<dyn Store>>,
+    coordinator: Option<Coordinator>,
+    halting: Option<Halting>,
+    /// When the next generation starts, while there is none.
+    start_at: Duration,
+    wishes: Wishes,
+    drain_deadline: Duration,
+    /// Rollbacks since the last checkpoint.
+    rollbacks: u32,
+    /// The highest checkpoint number used.
+    number: u64,
+    /// The tuples that earlier generations left unexecuted.
+    dropped: u64,
+    /// Every executor has closed.
+    pub(crate) clean: bool,
+}
+
+impl Supervisor {
+    pub(crate) fn new(
+        topology: Topology,
+        store: Option<Arc<dyn Store>>,
+        bell: Unparker,
+        simulated: bool,
+    ) -> Result<Self, Error> {
+        let plan = Plan::new(topology, store.is_some()).map_err(Error::Invalid)?;
+        let (queue, events) = crossbeam_channel::unbounded();
+        let run = Run { counters: Counters::new(&plan), plan, events: Events { queue, bell }, simulated };
+        Ok(Self {
+            run: Arc::new(run),
+            events,
+            store,
+            coordinator: None,
+            halting: None,
+            start_at: Duration::ZERO,
+            wishes: Wishes { active: true, stop: false },
+            drain_deadline: Duration::MAX,
+            rollbacks: 0,
+            number: 0,
+            dropped: 0,
+            clean: true,
+        })
+    }
+
+    pub(crate) fn generation(&self) -> Option<&Arc<Generation>> {
+        self.coordinator.as_ref().map(|coordinator| &coordinator.generation)
+    }
+
+    pub(crate) fn has_mail(&self) -> bool {
+        !self.events.is_empty()
+    }
+
+    /// When it next has work if no event comes.
+    pub(crate) fn deadline(&self) -> Duration {
+        match (&self.halting, &self.coordinator) {
+            (Some(halting), _) => halting.deadline,
+            (None, Some(coordinator)) => coordinator.deadline().min(self.drain_deadline),
+            (None, None) => self.start_at.min(self.drain_deadline),
+        }
+    }
+
+    /// Handles events and what is due. Returns the run's result once there is one.
+    pub(crate) fn step(&mut self, now: Duration, host: &mut dyn Host) -> Option<Result<Summary, Error>> {
+        while let Ok(event) = self.events.try_recv() {
+            self.on_event(event, now);
+        }
+        if now >= self.drain_deadline {
+            self.halt(self.unfinished(), None, now);
+        }
+        if self.halting.is_none()
+            && let Err(error) = self.advance(now, host)
+        {
+            self.halt(error, None, now);
+        }
+
+        self.clean = self.coordinator.as_ref().is_none_or(Coordinator::is_closed);
+        match self.halting.take_if(|halting| self.clean || now >= halting.deadline) {
+            Some(Halting { error, rollback: Some(delay), .. }) if self.clean => {
+                tracing::warn!("rolling back to the last checkpoint in {delay:?}: {error}");
+                self.number = self.coordinator.take().map_or(self.number, |coordinator| coordinator.number);
+                self.run.counters.rollbacks.add(1);
+                self.dropped = self.run.counters.undelivered();
+                self.start_at = now.saturating_add(delay);
+                None
+            }
+            Some(halting) => Some(Err(halting.error)),
+            None => {
+                let ended = self.coordinator.as_ref().filter(|_| self.clean && self.halting.is_none())?;
+                Some(Ok(self.run.counters.summary(&self.run.plan, ended.was_stopped())))
+            }
+        }
+    }
+
+    fn advance(&mut self, now: Duration, host: &mut dyn Host) -> Result<(), Error> {
+        if self.coordinator.is_none() && now >= self.start_at {
+            self.launch(now, host)?;
+        }
+        let snapshot =
+            self.coordinator.as_mut().and_then(|coordinator| coordinator.advance(now, self.wishes));
+        let (Some(snapshot), Some(store)) = (snapshot, self.store.clone()) else { return Ok(()) };
+        let events = self.run.events.clone();
+        host.offload(Box::new(move || events.send(Event::Written(store.save(&snapshot)))))
+    }
+
+    fn launch(&mut self, now: Duration, host: &mut dyn Host) -> Result<(), Error> {
+        let mut snapshot = None::<super::snapshot::Snapshot>;
+        if let Some(store) = &self.store {
+            snapshot = store.load()?;
+            self.number = self.number.max(store.last_number()?);
+        }
+        let finished = snapshot.as_ref().is_some_and(|snapshot| snapshot.finished);
+        let restored = resume::deal(&self.run.plan, snapshot)?;
+        for task in self.run.plan.nodes.iter().flat_map(|node| node.tasks.clone()) {
+            self.run.counters.task(task).pending.set(0);
+        }
+        let generation = host.launch(&self.run, restored)?;
+        generation.repeating.store(finished, Release);
+        self.coordinator = Some(Coordinator::new(generation, self.number, now));
+        Ok(())
+    }
+
+    fn on_event(&mut self, event: Event, now: Duration) {
+        match (event, &mut self.coordinator) {
+            (Event::Request(Request::Activate(active)), _) => self.wishes.active = active,
+            (Event::Request(Request::Stop), _) => {
+                self.wishes.stop = true;
+                let deadline = now.saturating_add(self.run.plan.topology.settings.drain_timeout);
+                self.drain_deadline = self.drain_deadline.min(deadline);
+            }
+            (Event::Request(Request::Abort), _) => self.halt(self.unfinished(), None, now),
+            (Event::Fault(fault), _) => self.on_fault(*fault, now),
+            (_, None) => {}
+            (Event::Ready, Some(coordinator)) => coordinator.ready += 1,
+            (Event::Quiet, Some(coordinator)) => coordinator.quiet += 1,
+            (Event::Ended, Some(coordinator)) => coordinator.ended += 1,
+            (Event::Closed, Some(coordinator)) => coordinator.closed += 1,
+            (Event::Saved { executor, tasks }, Some(coordinator)) => coordinator.saved(executor, tasks),
+            (Event::Written(result), Some(coordinator)) => {
+                coordinator.writing = false;
+                match result {
+                    Ok(()) => {
+                        coordinator.committed(now);
+                        self.rollbacks = 0;
+                    }
+                    Err(error) => self.halt(error, None, now),
+                }
+            }
+        }
+    }
+
+    fn on_fault(&mut self, fault: Fault, now: Duration) {
+        if self.halting.is_some() {
+            return tracing::debug!("while halting: {}", fault.failure);
+        }
+        let plan = &self.run.plan;
+        // A spout with neither a position nor acks cannot read again what a rollback would drop.
+        let replays = |spout| {
+            plan.node(spout).description.task_state.is_some() || plan.node(spout).description.hears_acks
+        };
+        // What fails as the run first opens is a mistake in its set-up, which waiting does not mend.
+        let began = self.run.counters.rollbacks.get() > 0
+            || self.coordinator.as_ref().is_some_and(Coordinator::has_opened);
+        let possible = fault.recoverable && plan.info.checkpoints && began && plan.spouts().all(replays);
+        self.rollbacks += 1;
+        let rollback = plan.topology.settings.rollbacks.delay(self.rollbacks).filter(|_| possible);
+        self.halt(Error::Failed(fault.failure), rollback, now);
+    }
+
+    fn halt(&mut self, error: Error, rollback: Option<Duration>, now: Duration) {
+        if self.halting.as_ref().is_some_and(|halting| halting.rollback.is_none()) {
+            return;
+        }
+        // No task of the next generation may run beside one of this.
+        let (why, wait) = match rollback {
+            Some(_) => (Halt::Rollback, self.run.plan.topology.settings.drain_timeout),
+            None => (Halt::Abort, GRACE),
+        };
+        self.generation().inspect(|generation| generation.halt(why));
+        self.halting = Some(Halting { error, rollback, deadline: now.saturating_add(wait) });
+    }
+
+    fn unfinished(&self) -> Error {
+        let summary = self.run.counters.summary(&self.run.plan, true);
+        let pending = |spout| {
+            summary.components.iter().filter(|c| c.spout == spout).map(|c| c.total.pending).sum::<u64>()
+        };
+        let queued = self.run.counters.undelivered().saturating_sub(self.dropped);
+        Error::Unfinished { unconfirmed: pending(true), unprocessed: queued + pending(false) }
+    }
+}

@@ -1,0 +1,220 @@
+//! Production: a thread for each executor and those fused onto it, and the supervisor on its own.
+//!
+//! The supervisor's thread also gives the *pulse*: each millisecond it asks every executor for its
+//! attention, which is how they pause between handler calls without reading a clock. It beats
+//! only while some thread is busy. A thread that wakes for a lone tuple handles it in a brief
+//! step, and does not start the pulse.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::hash::{BuildHasher, RandomState};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::thread::{Builder, JoinHandle};
+use std::time::{Duration, Instant, SystemTime};
+
+use crossbeam_utils::sync::{Parker, Unparker};
+
+use super::driver::Driver;
+use super::executor::Executor;
+use super::generation::{Generation, Halt, Run, Start};
+use super::resume::Restored;
+use super::supervisor::{Host, Supervisor};
+use super::{Error, Summary};
+
+const PULSE: Duration = Duration::from_millis(1);
+/// How many rounds of brief steps a thread takes after waking before it starts the pulse.
+const BRIEF_ROUNDS: u32 = 4;
+/// How often a thread with nothing to do offers its core to others before it parks.
+const YIELDS: u32 = 2;
+
+/// The wall clock as the run began, carried on by the monotonic clock.
+#[derive(Clone, Copy)]
+struct Clock(Duration, Instant);
+
+impl Clock {
+    fn start() -> Self {
+        Self(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(), Instant::now())
+    }
+
+    fn now(self) -> Duration {
+        self.0 + self.1.elapsed()
+    }
+
+    fn park(self, parker: &Parker, until: Duration) {
+        match self.1.checked_add(until.saturating_sub(self.0)) {
+            Some(deadline) => parker.park_deadline(deadline),
+            None => parker.park(),
+        }
+    }
+}
+
+struct Pulse {
+    busy: AtomicUsize,
+    /// The supervisor has stopped it, and must be woken to start it again.
+    stopped: AtomicBool,
+    bell: Unparker,
+}
+
+struct Thread {
+    clock: Clock,
+    parker: Parker,
+    pulse: Arc<Pulse>,
+    /// Rounds with work since it last parked, up to the one in which it asks for the pulse.
+    rounds: Cell<u32>,
+    yields: Cell<u32>,
+    /// With their indices in the plan, which ascend.
+    executors: OnceCell<std::rc::Weak<[(usize, RefCell<Executor>)]>>,
+}
+
+impl Thread {
+    fn count_round(&self) {
+        if self.rounds.get() < BRIEF_ROUNDS && self.rounds.replace(self.rounds.get() + 1) + 1 == BRIEF_ROUNDS
+        {
+            self.pulse.busy.fetch_add(1, SeqCst);
+            if self.pulse.stopped.swap(false, SeqCst) {
+                self.pulse.bell.unpark();
+            }
+        }
+    }
+
+    fn end_rounds(&self) {
+        if self.rounds.take() == BRIEF_ROUNDS {
+            self.pulse.busy.fetch_sub(1, SeqCst);
+        }
+    }
+
+    /// Steps each of `executors` once, or else lets them rest, or else parks.
+    fn turn(&self, executors: &[(usize, RefCell<Executor>)]) {
+        // A fused bolt that has passed a barrier waits for its siblings to: if it blocked in `emit`
+        // on a receiver that is still aligning, the barrier which that awaits would never be sent.
+        let slowest = executors.iter().filter_map(|(_, executor)| executor.borrow().barriers()).min();
+        let ready = || {
+            let executors = executors.iter().map(|(_, executor)| executor.borrow_mut());
+            executors.filter(|executor| executor.barriers() <= slowest)
+        };
+        let brief = self.rounds.get() < BRIEF_ROUNDS;
+        if ready().fold(false, |worked, mut executor| executor.step(brief) | worked) {
+            self.yields.set(0);
+            return self.count_round();
+        }
+        if ready().fold(false, |worked, mut executor| executor.rest() | worked) {
+            return;
+        }
+        if !brief && self.yields.replace(self.yields.get() + 1) < YIELDS {
+            return std::thread::yield_now();
+        }
+        let deadline = ready().map(|executor| executor.deadline()).min();
+        self.end_rounds();
+        self.clock.park(&self.parker, deadline.unwrap_or(Duration::MAX));
+    }
+
+    fn run(self, generation: &Arc<Generation>, starts: Vec<Start>) {
+        let thread = Rc::new(self);
+        let executors = starts
+            .into_iter()
+            .map(|start| (start.index, RefCell::new(Executor::new(generation, start, thread.clone()))));
+        let executors: Rc<[_]> = executors.collect();
+        thread.executors.get_or_init(|| Rc::downgrade(&executors));
+        while !executors.iter().all(|(_, executor)| executor.borrow().is_closed()) {
+            thread.turn(&executors);
+        }
+        thread.end_rounds();
+    }
+}
+
+impl Driver for Thread {
+    fn now(&self) -> Duration {
+        self.clock.now()
+    }
+
+    fn wait(&self, executor: usize) -> bool {
+        let Some(executors) = self.executors.get().and_then(std::rc::Weak::upgrade) else { return false };
+        self.turn(&executors[executors.partition_point(|&(index, _)| index <= executor)..]);
+        true
+    }
+}
+
+struct Threads {
+    clock: Clock,
+    pulse: Arc<Pulse>,
+    handles: Vec<JoinHandle<()>>,
+}
+
+pub(crate) fn spawn<T: Send + 'static>(
+    name: String,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<JoinHandle<T>, Error> {
+    Builder::new()
+        .name(name)
+        .spawn(work)
+        .map_err(|error| Error::System(format!("cannot start a thread: {error}")))
+}
+
+impl Host for Threads {
+    fn launch(&mut self, run: &Arc<Run>, restored: Vec<Restored>) -> Result<Arc<Generation>, Error> {
+        let plan = &run.plan;
+        let parkers: Vec<_> = plan.threads.iter().map(|_| Parker::new()).collect();
+        let seed = RandomState::new().hash_one(0);
+        let (generation, starts) =
+            Generation::new(run, restored, seed, &|thread| parkers[thread].unparker().clone());
+        let mut starts: Vec<_> = starts.into_iter().map(Some).collect();
+        for (executors, parker) in plan.threads.iter().zip(parkers) {
+            let node = plan.executors[executors[0]].node;
+            let name =
+                format!("{}-{}", plan.node(node).name, executors[0] - plan.nodes[node].executors.start);
+            let starts = executors.iter().filter_map(|&executor| starts[executor].take()).collect();
+            let (clock, pulse, shared) = (self.clock, Arc::clone(&self.pulse), Arc::clone(&generation));
+            let work = move || {
+                Thread {
+                    clock,
+                    parker,
+                    pulse,
+                    rounds: Cell::new(0),
+                    yields: Cell::new(0),
+                    executors: OnceCell::new(),
+                }
+                .run(&shared, starts)
+            };
+            self.handles.push(spawn(name, work).inspect_err(|_| generation.halt(Halt::Abort))?);
+        }
+        Ok(generation)
+    }
+
+    fn offload(&mut self, work: Box<dyn FnOnce() + Send>) -> Result<(), Error> {
+        self.handles.retain(|handle| !handle.is_finished());
+        self.handles.push(spawn("checkpoint".to_owned(), work)?);
+        Ok(())
+    }
+}
+
+/// Runs a topology to its end. `parker` is the one that the supervisor's events wake.
+pub(crate) fn supervise(mut supervisor: Supervisor, parker: &Parker) -> Result<Summary, Error> {
+    let pulse =
+        Pulse { busy: AtomicUsize::new(0), stopped: AtomicBool::new(false), bell: parker.unparker().clone() };
+    let mut threads = Threads { clock: Clock::start(), pulse: Arc::new(pulse), handles: Vec::new() };
+    loop {
+        let now = threads.clock.now();
+        if let Some(result) = supervisor.step(now, &mut threads) {
+            // A handler that never returns is left behind, rather than hanging the caller.
+            for handle in threads.handles.into_iter().filter(|_| supervisor.clean) {
+                let _ = handle.join();
+            }
+            return result;
+        }
+        let pulse = &threads.pulse;
+        pulse.stopped.store(true, SeqCst);
+        let mut deadline = supervisor.deadline();
+        if pulse.busy.load(SeqCst) > 0 {
+            pulse.stopped.store(false, SeqCst);
+            supervisor
+                .generation()
+                .into_iter()
+                .flat_map(|generation| &generation.ports)
+                .for_each(|port| port.watch.set_attention(true));
+            deadline = deadline.min(now + PULSE);
+        }
+        threads.clock.park(parker, deadline);
+    }
+}

@@ -1,0 +1,261 @@
+//! Event time: from the node that marks it, back to the spout, and forward as watermarks.
+//!
+//! Only a spout knows its partitions, and only its own output is in each partition's order, but
+//! the time is often known only after a shuffled parser. So the marking node reports each
+//! partition's latest time back to its spout, the way acks go. The spout takes the minimum, less
+//! the bound on disorder, and sends it behind all that it has emitted. That is right however the
+//! rows were shuffled on their way.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::ops::Range;
+use std::time::Duration;
+
+use super::generation::Generation;
+use super::mail::Control;
+use crate::component::partitions::Partitions;
+use crate::topology::EventTime;
+use crate::topology::plan::{Plan, TimeColumn};
+use crate::tuple::batch::Batch;
+use crate::tuple::tag::Tag;
+use crate::tuple::{Kind, TaskId};
+
+/// Whose time a watermark tells.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Clock {
+    /// That of a field which this node, further on, marks.
+    Toward(usize),
+    /// That of the field marked last on the way here.
+    Marked,
+}
+
+impl Clock {
+    /// What this clock is called as it leaves `node`.
+    pub(crate) fn leaving(self, node: usize) -> Self {
+        if self == Self::Toward(node) { Self::Marked } else { self }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Mark {
+    pub(crate) time: i64,
+    /// Its sender holds nobody back: it counts only when all senders are idle.
+    pub(crate) idle: bool,
+}
+
+impl Mark {
+    pub(crate) const START: Self = Self { time: i64::MIN, idle: false };
+}
+
+fn millis(time: Duration) -> i64 {
+    time.as_millis().try_into().unwrap_or(i64::MAX)
+}
+
+/// One partition's time, as one task of the marking node sees it.
+struct Seen {
+    latest: i64,
+    /// The last time, if it was too far ahead to be believed alone.
+    suspect: Option<i64>,
+    unreported: bool,
+}
+
+/// The marking node's part.
+pub(crate) struct Marking {
+    node: usize,
+    time: TimeColumn,
+    unsigned: bool,
+    /// Rows arrive in their partition's order, so lateness can be judged here, whatever the timing.
+    in_order: bool,
+    seen: HashMap<(Tag, TaskId), Seen, foldhash::fast::FixedState>,
+    unreported: Vec<(Tag, TaskId)>,
+}
+
+impl Marking {
+    pub(crate) fn new(plan: &Plan, node: usize) -> Option<Self> {
+        let planned = &plan.nodes[node];
+        let time = planned.time?;
+        let unsigned = planned.streams[time.stream].schema.fields[time.column].kind == Kind::Unsigned;
+        Some(Self {
+            node,
+            time,
+            unsigned,
+            in_order: planned.in_order,
+            seen: HashMap::default(),
+            unreported: Vec::new(),
+        })
+    }
+
+    /// Notes the times of new rows, and tags those that are late.
+    pub(crate) fn observe(&mut self, stream: usize, batch: &mut Batch, rows: Range<usize>) {
+        if stream != self.time.stream {
+            return;
+        }
+        let (disorder, max_jump) = (millis(self.time.bounds.disorder), millis(self.time.bounds.max_jump));
+        let mut tags = std::mem::take(&mut batch.tags);
+        for (task, rows) in batch.runs(rows.start..rows.end.min(tags.len())) {
+            let mut times = batch.column(self.time.column).words[rows.clone()].iter();
+            for run in tags[rows].chunk_by_mut(|a, b| a.origin() == b.origin()) {
+                let source = (run[0].origin(), task);
+                let run = run.iter_mut().zip(&mut times);
+                if source.0 == Tag::NONE {
+                    run.for_each(drop);
+                    continue;
+                }
+                let seen = self.seen.entry(source).or_insert(Seen {
+                    latest: i64::MIN,
+                    suspect: None,
+                    unreported: false,
+                });
+                if !std::mem::replace(&mut seen.unreported, true) {
+                    self.unreported.push(source);
+                }
+                for (tag, &time) in run {
+                    let time = if self.unsigned { time.min(i64::MAX as u64) } else { time } as i64;
+                    *tag = tag.with_late(self.in_order && time < seen.latest.saturating_sub(disorder));
+                    seen.advance(time, max_jump);
+                }
+            }
+        }
+        batch.tags = tags;
+    }
+
+    pub(crate) fn report(&mut self, generation: &Generation) {
+        for source in self.unreported.drain(..) {
+            if let Some(seen) = self.seen.get_mut(&source) {
+                seen.unreported = false;
+                let progress = Control::Progress {
+                    node: self.node,
+                    partition: source.0.partition(),
+                    latest: seen.latest,
+                };
+                generation.ports[source.0.spout()].tell(progress);
+            }
+        }
+    }
+}
+
+impl Seen {
+    #[inline]
+    fn advance(&mut self, time: i64, max_jump: i64) {
+        let suspect = self.suspect.take();
+        if time.saturating_sub(self.latest) > max_jump {
+            self.latest = suspect.map_or(self.latest, |suspect| suspect.min(time));
+            if time.saturating_sub(self.latest) > max_jump {
+                self.suspect = Some(time);
+                return;
+            }
+        }
+        self.latest = self.latest.max(time);
+    }
+}
+
+/// A spout executor's watermark for one marking node.
+pub(crate) struct SpoutClock {
+    pub(crate) node: usize,
+    bounds: EventTime,
+    /// The latest time of any partition, closed ones too.
+    latest: i64,
+    pub(crate) sent: Mark,
+}
+
+impl SpoutClock {
+    pub(crate) fn all(plan: &Plan, spout: usize) -> Vec<Self> {
+        let clock = |node: usize| {
+            Some(Self { node, bounds: plan.nodes[node].time?.bounds, latest: i64::MIN, sent: Mark::START })
+        };
+        plan.clocks(spout).filter_map(clock).collect()
+    }
+
+    /// How often it can change with no news, as partitions fall silent.
+    pub(crate) fn period(&self) -> Duration {
+        (self.bounds.idle / 4).clamp(Duration::from_millis(1), Duration::from_secs(1))
+    }
+
+    pub(crate) fn mark(&mut self, partitions: &Partitions, ended: bool) -> Mark {
+        let (mut slowest, mut silence) = (None::<i64>, None::<Duration>);
+        for partition in partitions.open.values().filter(|_| !ended) {
+            let progress = partition.progress.get(&self.node);
+            let latest = progress.map_or(i64::MIN, |progress| progress.latest);
+            let silent = partitions.listening
+                - progress.map_or(partition.since, |seen| seen.heard.max(partition.since));
+            self.latest = self.latest.max(latest);
+            if partition.backlog || silent < self.bounds.idle {
+                slowest = Some(slowest.map_or(latest, |slowest| slowest.min(latest)));
+            } else {
+                silence = Some(silence.map_or(silent, |silence| silence.min(silent)));
+            }
+        }
+        // With every partition silent, time is taken to have gone on as the clock has.
+        let silence = silence.filter(|_| self.latest > i64::MIN).map_or(0, millis);
+        let time = slowest.unwrap_or(self.latest.saturating_add(silence));
+        Mark { time: time.saturating_sub(millis(self.bounds.disorder)), idle: slowest.is_none() }
+    }
+}
+
+/// A bolt executor's watermarks: the last from each sender, and those that it has yet to pass on.
+pub(crate) struct Watermarks {
+    node: usize,
+    /// It marks a field itself, which replaces the event time that came before.
+    marks: bool,
+    clocks: BTreeMap<Clock, (Mark, BTreeMap<usize, Mark>)>,
+    /// Each waits for the holds with ids below its number.
+    waiting: VecDeque<(u64, Clock, Mark)>,
+}
+
+impl Watermarks {
+    pub(crate) fn new(plan: &Plan, executor: usize) -> Self {
+        let node = plan.executors[executor].node;
+        let senders = plan.senders(executor);
+        let clocks = plan.clocks(node).map(Clock::Toward).chain([Clock::Marked]).map(|clock| {
+            let senders = senders
+                .iter()
+                .filter(|&&from| clock != Clock::Marked || plan.is_timed(plan.executors[from].node));
+            (clock, (Mark::START, senders.map(|&from| (from, Mark::START)).collect()))
+        });
+        Self {
+            node,
+            marks: plan.nodes[node].time.is_some(),
+            clocks: clocks.collect(),
+            waiting: VecDeque::new(),
+        }
+    }
+
+    /// Takes a sender's mark, and returns the bolt's own watermark if that has changed.
+    pub(crate) fn receive(&mut self, from: usize, clock: Clock, mark: Mark, next_hold: u64) -> Option<i64> {
+        const MOST_WAITING: usize = 1024;
+        let (merged, senders) = self.clocks.get_mut(&clock)?;
+        senders.insert(from, mark);
+        let slowest = senders.values().filter(|mark| !mark.idle).map(|mark| mark.time).min();
+        let time = slowest.or_else(|| senders.values().map(|mark| mark.time).max())?;
+        let mark = Mark { time: time.max(merged.time), idle: slowest.is_none() };
+        if std::mem::replace(merged, mark) == mark {
+            return None;
+        }
+        if clock != Clock::Marked || !self.marks {
+            let clock = clock.leaving(self.node);
+            let crowded = self.waiting.len() >= MOST_WAITING;
+            let last = self.waiting.iter().rposition(|&(_, other, _)| other == clock);
+            if let Some(last) = last.filter(|&last| crowded || self.waiting[last].0 == next_hold) {
+                self.waiting.remove(last);
+            }
+            self.waiting.push_back((next_hold, clock, mark));
+        }
+        (clock == Clock::Marked).then_some(mark.time)
+    }
+
+    pub(crate) fn is_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    /// Offers `send` the marks that no hold from `oldest_hold` on keeps back, until it refuses one.
+    pub(crate) fn release(&mut self, oldest_hold: u64, mut send: impl FnMut(Clock, Mark) -> bool) {
+        while let Some(&(_, clock, mark)) = self.waiting.front().filter(|&&(after, ..)| after <= oldest_hold)
+        {
+            let outdated =
+                self.waiting.get(1).is_some_and(|&(after, next, _)| next == clock && after <= oldest_hold);
+            if !outdated && !send(clock, mark) {
+                break;
+            }
+            self.waiting.pop_front();
+        }
+    }
+}
