@@ -1,0 +1,5 @@
+//! The timely jobs on the system's allocator.
+
+fn main() -> anyhow::Result<()> {
+    bench_timely::main()
+}
