@@ -1,10 +1,11 @@
-//! What the executors of one run share. A rollback ends their generation and starts another.
+//! What the executors of one run share. A rollback or a rebalance ends their generation and starts another.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8};
 
 use crossbeam_utils::sync::Unparker;
+use parking_lot::Mutex;
 
 use super::counters::Counters;
 use super::mail::{CREDITS, Events, Inbox, Port};
@@ -14,11 +15,18 @@ use crate::topology::plan::Plan;
 
 /// What lasts for a whole run.
 pub(crate) struct Run {
-    pub(crate) plan: Plan,
+    /// A rebalance replaces it, with the same nodes and tasks.
+    pub(crate) plan: Mutex<Arc<Plan>>,
     pub(crate) counters: Counters,
     pub(crate) events: Events,
     /// The clock is a test's, so nothing polls by it.
     pub(crate) simulated: bool,
+}
+
+impl Run {
+    pub(crate) fn plan(&self) -> Arc<Plan> {
+        Arc::clone(&self.plan.lock())
+    }
 }
 
 /// Why a generation is ending at once.
@@ -30,6 +38,7 @@ pub(crate) enum Halt {
 
 pub(crate) struct Generation {
     pub(crate) run: Arc<Run>,
+    plan: Arc<Plan>,
     /// By executor.
     pub(crate) ports: Vec<Port>,
     pub(crate) seed: u64,
@@ -56,7 +65,7 @@ impl Generation {
         seed: u64,
         bell: &dyn Fn(usize) -> Unparker,
     ) -> (Arc<Self>, Vec<Start>) {
-        let plan = &run.plan;
+        let plan = run.plan();
         let (ports, starts) = (restored.into_iter().enumerate())
             .map(|(index, restored)| {
                 let executor = &plan.executors[index];
@@ -76,6 +85,7 @@ impl Generation {
             .unzip();
         let generation = Self {
             run: Arc::clone(run),
+            plan,
             ports,
             seed,
             halt: AtomicU8::new(0),
@@ -86,7 +96,7 @@ impl Generation {
     }
 
     pub(crate) fn plan(&self) -> &Plan {
-        &self.run.plan
+        &self.plan
     }
 
     pub(crate) fn halt(&self, why: Halt) {

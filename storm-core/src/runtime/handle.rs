@@ -74,7 +74,7 @@ impl Handle {
 
     /// What the run has done so far.
     pub fn summary(&self) -> Summary {
-        self.run.counters.summary(&self.run.plan, false)
+        self.run.counters.summary(&self.run.plan(), false)
     }
 }
 

@@ -39,7 +39,7 @@ impl World {
         let mut order: Vec<_> = executors.iter().skip(first).collect();
         order.shuffle(&mut *self.rng.borrow_mut());
         let dice = self.rng.borrow_mut().next_u32();
-        let (brief, rest_early) = (dice % 4 != 0, dice / 4 % 4 == 0);
+        let (brief, rest_early) = (dice & 3 != 0, dice & 12 == 0);
         order.iter().any(|executor| {
             let mut executor = executor.borrow_mut();
             executor.step(brief) | (rest_early && executor.rest())
@@ -151,7 +151,7 @@ impl Simulation {
         let node = self
             .supervisor
             .run
-            .plan
+            .plan()
             .topology
             .position(bolt)
             .map_err(|mistake| Error::Invalid(vec![mistake]))?;
@@ -195,7 +195,7 @@ impl Simulation {
         if self.result.is_some() {
             return false;
         }
-        let eager = self.scheduler.world.rng.borrow_mut().next_u32() % 4 == 0;
+        let eager = self.scheduler.world.rng.borrow_mut().next_u32().is_multiple_of(4);
         eager && self.supervise() || self.scheduler.world.step(0) || self.supervise()
     }
 

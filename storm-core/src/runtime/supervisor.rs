@@ -65,7 +65,12 @@ impl Supervisor {
     ) -> Result<Self, Error> {
         let plan = Plan::new(topology, store.is_some()).map_err(Error::Invalid)?;
         let (queue, events) = crossbeam_channel::unbounded();
-        let run = Run { counters: Counters::new(&plan), plan, events: Events { queue, bell }, simulated };
+        let run = Run {
+            counters: Counters::new(&plan),
+            plan: Arc::new(plan).into(),
+            events: Events { queue, bell },
+            simulated,
+        };
         Ok(Self {
             run: Arc::new(run),
             events,
@@ -126,7 +131,7 @@ impl Supervisor {
             Some(halting) => Some(Err(halting.error)),
             None => {
                 let ended = self.coordinator.as_ref().filter(|_| self.clean && self.halting.is_none())?;
-                Some(Ok(self.run.counters.summary(&self.run.plan, ended.was_stopped())))
+                Some(Ok(self.run.counters.summary(&self.run.plan(), ended.was_stopped())))
             }
         }
     }
@@ -149,8 +154,8 @@ impl Supervisor {
             self.number = self.number.max(store.last_number()?);
         }
         let finished = snapshot.as_ref().is_some_and(|snapshot| snapshot.finished);
-        let restored = resume::deal(&self.run.plan, snapshot)?;
-        for task in self.run.plan.nodes.iter().flat_map(|node| node.tasks.clone()) {
+        let restored = resume::deal(&self.run.plan(), snapshot)?;
+        for task in self.run.plan().nodes.iter().flat_map(|node| node.tasks.clone()) {
             self.run.counters.task(task).pending.set(0);
         }
         let generation = host.launch(&self.run, restored)?;
@@ -164,7 +169,7 @@ impl Supervisor {
             (Event::Request(Request::Activate(active)), _) => self.wishes.active = active,
             (Event::Request(Request::Stop), _) => {
                 self.wishes.stop = true;
-                let deadline = now.saturating_add(self.run.plan.topology.settings.drain_timeout);
+                let deadline = now.saturating_add(self.run.plan().topology.settings.drain_timeout);
                 self.drain_deadline = self.drain_deadline.min(deadline);
             }
             (Event::Request(Request::Abort), _) => self.halt(self.unfinished(), None, now),
@@ -192,7 +197,7 @@ impl Supervisor {
         if self.halting.is_some() {
             return tracing::debug!("while halting: {}", fault.failure);
         }
-        let plan = &self.run.plan;
+        let plan = self.run.plan();
         // A spout with neither a position nor acks cannot read again what a rollback would drop.
         let replays = |spout| {
             plan.node(spout).description.task_state.is_some() || plan.node(spout).description.hears_acks
@@ -212,7 +217,7 @@ impl Supervisor {
         }
         // No task of the next generation may run beside one of this.
         let (why, wait) = match rollback {
-            Some(_) => (Halt::Rollback, self.run.plan.topology.settings.drain_timeout),
+            Some(_) => (Halt::Rollback, self.run.plan().topology.settings.drain_timeout),
             None => (Halt::Abort, GRACE),
         };
         self.generation().inspect(|generation| generation.halt(why));
@@ -220,7 +225,7 @@ impl Supervisor {
     }
 
     fn unfinished(&self) -> Error {
-        let summary = self.run.counters.summary(&self.run.plan, true);
+        let summary = self.run.counters.summary(&self.run.plan(), true);
         let pending = |spout| {
             summary.components.iter().filter(|c| c.spout == spout).map(|c| c.total.pending).sum::<u64>()
         };

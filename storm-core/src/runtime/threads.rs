@@ -154,7 +154,7 @@ pub(crate) fn spawn<T: Send + 'static>(
 
 impl Host for Threads {
     fn launch(&mut self, run: &Arc<Run>, restored: Vec<Restored>) -> Result<Arc<Generation>, Error> {
-        let plan = &run.plan;
+        let plan = run.plan();
         let parkers: Vec<_> = plan.threads.iter().map(|_| Parker::new()).collect();
         let seed = RandomState::new().hash_one(0);
         let (generation, starts) =
