@@ -107,12 +107,10 @@ impl<C: Component> Out<C> {
     pub fn anchored_to<'h>(&mut self, inputs: impl IntoIterator<Item = &'h Held>) -> Anchored<'_, C> {
         let (mut origin, mut roots) = (None, Vec::new());
         for input in inputs {
-            assert!(
-                Arc::ptr_eq(&input.watch, &self.raw.watch),
-                "only the bolt that holds an input can anchor to it"
-            );
             // One that has timed out is gone, and its slot may be another root's by now.
-            if let Some(hold) = self.raw.watch.holds.lock().live.get(&input.id) {
+            if let Some(hold) = input.watch.holds.lock().live.get(&input.id) {
+                let own = Arc::ptr_eq(&input.watch, &self.raw.watch);
+                assert!(own, "only the bolt that holds an input can anchor to it");
                 origin.get_or_insert(hold.lineage.tag);
                 roots.extend(hold.lineage.roots().iter().map(|tag| tag.root()));
             }
@@ -249,7 +247,7 @@ impl<C: Component> Out<C> {
         if let Some(implicit) = self.raw.implicit.get_mut(self.raw.local).and_then(Option::take) {
             self.raw.partitions.close(implicit);
         }
-        self.raw.partitions.open()
+        self.raw.partitions.open(self.raw.task)
     }
 
     /// Says which partition this task's next tuples come from.

@@ -1,8 +1,12 @@
 //! The separately ordered parts of a spout executor's input, each with its own event time.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use crate::tuple::TaskId;
 use crate::tuple::tag::Tag;
 
 /// A part of a spout's input within which event times are roughly in order: a file, a byte range,
@@ -19,6 +23,7 @@ pub(crate) struct Progress {
 }
 
 pub(crate) struct PartitionState {
+    pub(crate) task: TaskId,
     /// It has unread data, so it is not idle however long it goes unread.
     pub(crate) backlog: bool,
     /// The executor's listening time when it was opened, or last had a backlog.
@@ -30,16 +35,15 @@ pub(crate) struct PartitionState {
 #[derive(Default)]
 pub(crate) struct Partitions {
     pub(crate) open: BTreeMap<u32, PartitionState>,
-    next: u32,
+    pub(crate) ids: Arc<AtomicU32>,
     /// How long the executor has been free to read: time held back by its receivers is not silence.
     pub(crate) listening: Duration,
 }
 
 impl Partitions {
-    pub(crate) fn open(&mut self) -> Partition {
-        let id = self.next;
-        self.next = (id + 1) % Tag::PARTITIONS;
-        let state = PartitionState { backlog: false, since: self.listening, progress: BTreeMap::new() };
+    pub(crate) fn open(&mut self, task: TaskId) -> Partition {
+        let id = self.ids.fetch_add(1, Relaxed) % Tag::PARTITIONS;
+        let state = PartitionState { task, backlog: false, since: self.listening, progress: BTreeMap::new() };
         self.open.insert(id, state);
         Partition(id)
     }

@@ -1,5 +1,6 @@
 //! State that the runtime holds for a component, as its handlers see it.
 
+use std::any::Any;
 use std::marker::PhantomData;
 
 use serde::{Serialize, de::DeserializeOwned};
@@ -90,6 +91,9 @@ pub(crate) trait Values: Send {
     /// Makes room for every id below `bound`, and starts loading the states of `ids`.
     fn prepare(&mut self, bound: usize, ids: &[u32]);
     fn reset(&mut self, id: u32);
+    /// Takes them all out, to be put into another executor's task of the same component.
+    fn take(&mut self) -> Box<dyn Any + Send>;
+    fn put(&mut self, values: Box<dyn Any + Send>);
     fn encode(&self, id: usize, bytes: &mut Vec<u8>) -> Result<(), String>;
     fn decode(&mut self, id: u32, bytes: &[u8]) -> Result<(), String>;
 }
@@ -101,6 +105,14 @@ impl<S: State> Values for Vec<S> {
         if size_of_val(&self[..]) > CACHED {
             ids.iter().for_each(|&id| raw::prefetch(self, id as usize));
         }
+    }
+
+    fn take(&mut self) -> Box<dyn Any + Send> {
+        Box::new(std::mem::take(self))
+    }
+
+    fn put(&mut self, values: Box<dyn Any + Send>) {
+        *self = *values.downcast().expect("a task moves only within its component");
     }
 
     fn reset(&mut self, id: u32) {

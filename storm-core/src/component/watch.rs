@@ -74,7 +74,8 @@ impl Watch {
 /// What a task's `Waker` points to.
 pub(crate) struct TaskWaker {
     pub(crate) woken: AtomicBool,
-    pub(crate) watch: Arc<Watch>,
+    /// Of the executor that has the task now.
+    pub(crate) watch: Mutex<Arc<Watch>>,
 }
 
 impl Wake for TaskWaker {
@@ -84,6 +85,6 @@ impl Wake for TaskWaker {
 
     fn wake_by_ref(self: &Arc<Self>) {
         self.woken.store(true, Release);
-        self.watch.tell();
+        self.watch.lock().tell();
     }
 }

@@ -31,6 +31,8 @@ enum Phase {
 pub(crate) struct Wishes {
     pub(crate) active: bool,
     pub(crate) stop: bool,
+    /// Drain, and leave the tasks for another generation.
+    pub(crate) hand_over: bool,
 }
 
 pub(crate) struct Coordinator {
@@ -64,7 +66,7 @@ impl Coordinator {
             next_sweep: now.saturating_add(timeout::period(settings.tuple_timeout)),
             generation,
             phase: Phase::Opening,
-            told: Wishes { active: false, stop: false },
+            told: Wishes { active: false, stop: false, hand_over: false },
             ready: 0,
             quiet: 0,
             ended: 0,
@@ -88,6 +90,11 @@ impl Coordinator {
     /// Whether a stop request came before the end of input.
     pub(crate) fn was_stopped(&self) -> bool {
         self.told.stop
+    }
+
+    /// Whether its tasks are packed for another generation, once it has closed.
+    pub(crate) fn hands_over(&self) -> bool {
+        self.told.hand_over
     }
 
     pub(crate) fn saved(&mut self, executor: usize, tasks: Vec<TaskState>) {
@@ -148,7 +155,7 @@ impl Coordinator {
             Phase::Running | Phase::Covering if all_quiet => {
                 self.phase = Phase::Ending;
                 // A resumed run would repeat the partial totals of a `finish` after a stop.
-                let finish = !(checkpoints && self.told.stop);
+                let finish = !(self.told.hand_over || checkpoints && self.told.stop);
                 self.tell_spouts(|| Control::End { finish });
             }
             Phase::Ending if self.ended == executors && self.finished_parts => {
@@ -157,7 +164,9 @@ impl Coordinator {
             }
             Phase::Ending | Phase::Committing if self.ended == executors => {
                 self.phase = Phase::Closing;
-                generation.ports.iter().for_each(|port| port.tell(Control::Close));
+                generation.ports.iter().for_each(|port| {
+                    port.tell(if self.told.hand_over { Control::Pack } else { Control::Close })
+                });
             }
             _ => {}
         }
@@ -165,9 +174,12 @@ impl Coordinator {
     }
 
     fn pass_on(&mut self, wishes: Wishes) {
-        if wishes.stop && !self.told.stop {
+        if self.told.stop || self.told.hand_over {
+            return;
+        }
+        if wishes.stop || wishes.hand_over {
             self.tell_spouts(|| Control::Stop);
-        } else if !wishes.stop && wishes.active != self.told.active {
+        } else if wishes.active != self.told.active {
             self.tell_spouts(|| Control::Activate(wishes.active));
         }
         self.told = wishes;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::rebalance::Shelf;
 use crate::tuple::TupleView;
 
 /// A fault that a test puts in the way of one input.
@@ -24,6 +25,9 @@ pub(crate) trait Driver {
     /// Lets others work while `executor` is blocked in `emit`. `false` says that waiting cannot
     /// help, and that it should send without credit.
     fn wait(&self, executor: usize) -> bool;
+
+    /// Where instances wait on this thread during a rebalance.
+    fn shelf(&self) -> &Shelf;
 
     /// Whether [`inject`](Self::inject) wants to see the inputs of `node`.
     fn injects(&self, _node: usize) -> bool {

@@ -36,6 +36,10 @@ pub(crate) trait Role {
     fn roll_back(&mut self, _: &mut Tasks) -> Step {
         Ok(())
     }
+    /// Its tasks are about to be packed.
+    fn leave(&self, _: &mut Tasks) {}
+    /// Its tasks have been unpacked.
+    fn arrive(&mut self, _: &Tasks) {}
     /// How many barriers it has passed on.
     fn barriers(&self) -> u64 {
         0
@@ -157,7 +161,11 @@ impl Executor {
     fn open(&mut self) -> Step<bool> {
         // A task that fails to open is not restarted.
         if let State::New(restored) = std::mem::replace(&mut self.state, State::Faulted) {
-            self.tasks.open(restored)?;
+            if self.tasks.unpack() {
+                self.role.arrive(&self.tasks);
+            } else {
+                self.tasks.open(restored)?;
+            }
         }
         self.state = State::Running;
         self.tasks.send(Event::Ready);
@@ -170,6 +178,7 @@ impl Executor {
         for _ in 0..mail {
             match self.control.try_recv() {
                 Ok(Control::Close) => return self.close(),
+                Ok(Control::Pack) => return Ok(self.pack()),
                 Ok(control) => self.role.control(&mut self.tasks, control)?,
                 Err(_) => break,
             }
@@ -212,8 +221,19 @@ impl Executor {
         self.role.restarted(&mut self.tasks, task).map(|()| true)
     }
 
-    fn close(&mut self) -> Step<bool> {
+    fn pack(&mut self) -> bool {
         self.state = State::Closed;
+        self.role.leave(&mut self.tasks);
+        self.tasks.pack();
+        self.tasks.send(Event::Closed);
+        true
+    }
+
+    fn close(&mut self) -> Step<bool> {
+        if matches!(std::mem::replace(&mut self.state, State::Closed), State::New(_)) {
+            // Those that a rebalance left for it are closed too.
+            self.tasks.unpack();
+        }
         let rollback = self.tasks.generation.halted() == Some(Halt::Rollback);
         let told = if rollback { self.role.roll_back(&mut self.tasks) } else { Ok(()) };
         if let Err(mut fault) = told.and(self.tasks.close()) {

@@ -1,17 +1,20 @@
 //! What the executors of one run share. A rollback or a rebalance ends their generation and starts another.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicBool, AtomicU8};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
 
 use crossbeam_utils::sync::Unparker;
 use parking_lot::Mutex;
 
 use super::counters::Counters;
 use super::mail::{CREDITS, Events, Inbox, Port};
+use super::rebalance::Luggage;
 use super::resume::Restored;
 use crate::component::watch::Watch;
 use crate::topology::plan::Plan;
+use crate::tuple::TaskId;
 
 /// What lasts for a whole run.
 pub(crate) struct Run {
@@ -19,6 +22,10 @@ pub(crate) struct Run {
     pub(crate) plan: Mutex<Arc<Plan>>,
     pub(crate) counters: Counters,
     pub(crate) events: Events,
+    /// The tasks that are on their way to the next generation.
+    pub(crate) luggage: Mutex<BTreeMap<TaskId, Luggage>>,
+    /// Gives out partition ids, which stay valid when their task moves.
+    pub(crate) partition_ids: Arc<AtomicU32>,
     /// The clock is a test's, so nothing polls by it.
     pub(crate) simulated: bool,
 }

@@ -13,6 +13,7 @@ use crossbeam_channel::{Receiver, Sender};
 use crossbeam_utils::sync::Unparker;
 
 use super::Error;
+use super::rebalance::Rebalance;
 use super::snapshot::TaskState;
 use super::watermark::{Clock, Mark};
 use crate::component::Failure;
@@ -161,6 +162,8 @@ pub(crate) enum Control {
     /// This checkpoint is durable.
     Committed(u64),
     Close,
+    /// Leave the tasks for the next generation.
+    Pack,
 }
 
 /// Where an executor's mail is sent.
@@ -206,6 +209,7 @@ pub(crate) enum Request {
 
 pub(crate) enum Event {
     Request(Request),
+    Rebalance(Rebalance),
     /// An executor's tasks are open.
     Ready,
     /// A spout executor has nothing more to emit, and no root that could still fail.
@@ -220,7 +224,7 @@ pub(crate) enum Event {
     /// An executor has passed the end marker on.
     Ended,
     Fault(Box<Fault>),
-    /// An executor has dropped its tasks.
+    /// An executor has dropped or packed its tasks.
     Closed,
 }
 

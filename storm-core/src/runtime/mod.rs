@@ -16,6 +16,7 @@ mod handle;
 mod keyed;
 mod mail;
 mod pace;
+mod rebalance;
 mod resume;
 mod retry;
 mod router;

@@ -15,6 +15,7 @@ use rand::{Rng, SeedableRng};
 use super::driver::{Driver, Injection};
 use super::executor::Executor;
 use super::generation::{Generation, Run};
+use super::rebalance::{self, Shelf};
 use super::resume::Restored;
 use super::store::{Memory, Store};
 use super::supervisor::{Host, Supervisor};
@@ -26,6 +27,7 @@ type Injector = Box<dyn FnMut(TupleView<'_>) -> Option<Injection>>;
 
 struct World {
     now: Cell<Duration>,
+    shelf: Shelf,
     rng: RefCell<Xoshiro256PlusPlus>,
     /// Senders before their receivers.
     executors: RefCell<Rc<[RefCell<Executor>]>>,
@@ -57,6 +59,10 @@ impl Driver for World {
     fn wait(&self, executor: usize) -> bool {
         // Only those downstream can run: the others may be blocked further up this stack.
         self.step(executor + 1)
+    }
+
+    fn shelf(&self) -> &Shelf {
+        &self.shelf
     }
 
     fn injects(&self, node: usize) -> bool {
@@ -111,6 +117,7 @@ impl Simulation {
             topology.settings.state_dir.is_some().then(|| Arc::new(Memory::default()) as Arc<dyn Store>);
         let world = World {
             now: Cell::default(),
+            shelf: Shelf::default(),
             rng: RefCell::new(Xoshiro256PlusPlus::seed_from_u64(seed)),
             executors: RefCell::new(Rc::new([])),
             injectors: RefCell::default(),
@@ -157,6 +164,20 @@ impl Simulation {
             .map_err(|mistake| Error::Invalid(vec![mistake]))?;
         self.scheduler.world.injectors.borrow_mut().insert(node, Box::new(decide));
         Ok(())
+    }
+
+    /// As [`Handle::rebalance`], running the topology until that is done.
+    ///
+    /// # Errors
+    /// As [`Handle::rebalance`].
+    pub fn rebalance(&mut self, component: &str, executors: usize) -> Result<(), Error> {
+        let answer = self.handle().request_rebalance(component, executors);
+        while answer.is_empty() && self.result.is_none() {
+            if !self.step() {
+                self.set_time(self.deadline());
+            }
+        }
+        answer.try_recv().unwrap_or_else(|_| Err(rebalance::too_late(component)))
     }
 
     /// The run's result, once it has one.

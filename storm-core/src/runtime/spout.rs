@@ -67,7 +67,7 @@ impl Spout {
         out.roots.pending = vec![0; tasks.tasks.len()];
         out.timed = !clocks.is_empty();
         for task in &mut tasks.tasks {
-            let partition = out.timed.then(|| out.partitions.open());
+            let partition = out.timed.then(|| out.partitions.open(task.context.task_id()));
             out.implicit.push(partition);
             if out.timed || out.retries {
                 task.tag = Tag::new(tasks.executor, partition.map_or(0, |partition| partition.0));
@@ -264,7 +264,7 @@ impl Role for Spout {
                     open.progress.insert(node, Progress { latest, heard: partitions.listening });
                 }
             }
-            Control::Close => {}
+            Control::Close | Control::Pack => {}
         }
         Ok(())
     }
@@ -327,6 +327,14 @@ impl Role for Spout {
     fn restarted(&mut self, tasks: &mut Tasks, task: usize) -> Step {
         self.polls[task] = Poll::Now;
         if self.active { tasks.hook(task, Hook::Activate) } else { Ok(()) }
+    }
+
+    fn leave(&self, tasks: &mut Tasks) {
+        tasks.tasks.iter_mut().zip(&self.polls).for_each(|(task, &poll)| task.done = poll == Poll::Done);
+    }
+
+    fn arrive(&mut self, tasks: &Tasks) {
+        self.polls = tasks.tasks.iter().map(|task| if task.done { Poll::Done } else { Poll::Now }).collect();
     }
 
     fn roll_back(&mut self, tasks: &mut Tasks) -> Step {

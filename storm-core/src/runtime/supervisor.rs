@@ -1,17 +1,20 @@
 //! A whole run: it starts generations, rolls back to a checkpoint after a fault, and decides the result.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
 use crossbeam_utils::sync::Unparker;
+use parking_lot::Mutex;
 
 use super::Error;
 use super::coordinator::{Coordinator, Wishes};
 use super::counters::{Counters, Summary};
 use super::generation::{Generation, Halt, Run};
 use super::mail::{Event, Events, Fault, Request};
+use super::rebalance::Rebalance;
 use super::resume::{self, Restored};
 use super::store::Store;
 use crate::topology::Topology;
@@ -45,6 +48,10 @@ pub(crate) struct Supervisor {
     /// When the next generation starts, while there is none.
     start_at: Duration,
     wishes: Wishes,
+    /// The first is being carried out.
+    rebalances: VecDeque<Rebalance>,
+    /// The plan that it asks for, until a generation starts with that.
+    next_plan: Option<Plan>,
     drain_deadline: Duration,
     /// Rollbacks since the last checkpoint.
     rollbacks: u32,
@@ -70,6 +77,8 @@ impl Supervisor {
             plan: Arc::new(plan).into(),
             events: Events { queue, bell },
             simulated,
+            luggage: Mutex::default(),
+            partition_ids: Arc::default(),
         };
         Ok(Self {
             run: Arc::new(run),
@@ -78,7 +87,9 @@ impl Supervisor {
             coordinator: None,
             halting: None,
             start_at: Duration::ZERO,
-            wishes: Wishes { active: true, stop: false },
+            wishes: Wishes { active: true, stop: false, hand_over: false },
+            rebalances: VecDeque::new(),
+            next_plan: None,
             drain_deadline: Duration::MAX,
             rollbacks: 0,
             number: 0,
@@ -140,11 +151,37 @@ impl Supervisor {
         if self.coordinator.is_none() && now >= self.start_at {
             self.launch(now, host)?;
         }
+        self.rebalance(now, host)?;
         let snapshot =
             self.coordinator.as_mut().and_then(|coordinator| coordinator.advance(now, self.wishes));
         let (Some(snapshot), Some(store)) = (snapshot, self.store.clone()) else { return Ok(()) };
         let events = self.run.events.clone();
         host.offload(Box::new(move || events.send(Event::Written(store.save(&snapshot)))))
+    }
+
+    /// Takes the rebalances that are asked for a step further.
+    fn rebalance(&mut self, now: Duration, host: &mut dyn Host) -> Result<(), Error> {
+        let Some(coordinator) = &self.coordinator else { return Ok(()) };
+        if self.wishes.hand_over && coordinator.hands_over() && coordinator.is_closed() {
+            *self.run.plan.lock() = self.next_plan.take().map_or_else(|| self.run.plan(), Arc::new);
+            let generation = host.launch(&self.run, resume::deal(&self.run.plan(), None)?)?;
+            generation.repeating.store(coordinator.generation.repeating.load(Acquire), Release);
+            self.coordinator = Some(Coordinator::new(generation, coordinator.number, now));
+            self.wishes.hand_over = false;
+            // Whoever asked may have stopped waiting.
+            self.rebalances.pop_front().map(|request| request.answer.send(Ok(())));
+        }
+        while let Some(request) =
+            self.rebalances.front().filter(|_| !self.wishes.hand_over && !self.wishes.stop)
+        {
+            match request.plan(&self.run) {
+                Ok(plan) => (self.next_plan, self.wishes.hand_over) = (Some(plan), true),
+                Err(error) => {
+                    drop(self.rebalances.pop_front().map(|request| request.answer.send(Err(error))))
+                }
+            }
+        }
+        Ok(())
     }
 
     fn launch(&mut self, now: Duration, host: &mut dyn Host) -> Result<(), Error> {
@@ -158,6 +195,7 @@ impl Supervisor {
         for task in self.run.plan().nodes.iter().flat_map(|node| node.tasks.clone()) {
             self.run.counters.task(task).pending.set(0);
         }
+        self.run.luggage.lock().clear();
         let generation = host.launch(&self.run, restored)?;
         generation.repeating.store(finished, Release);
         self.coordinator = Some(Coordinator::new(generation, self.number, now));
@@ -173,6 +211,7 @@ impl Supervisor {
                 self.drain_deadline = self.drain_deadline.min(deadline);
             }
             (Event::Request(Request::Abort), _) => self.halt(self.unfinished(), None, now),
+            (Event::Rebalance(request), _) => self.rebalances.push_back(request),
             (Event::Fault(fault), _) => self.on_fault(*fault, now),
             (_, None) => {}
             (Event::Ready, Some(coordinator)) => coordinator.ready += 1,

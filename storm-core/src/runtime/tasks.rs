@@ -41,9 +41,11 @@ pub(crate) struct Task {
     pub(crate) keys: Keys,
     /// It has an instance.
     pub(crate) live: bool,
+    /// A spout that had said `Done` when it was moved.
+    pub(crate) done: bool,
     /// What its emits inherit outside an input: a spout's current partition.
     pub(crate) tag: Tag,
-    waker: Arc<TaskWaker>,
+    pub(crate) waker: Arc<TaskWaker>,
     pub(crate) wake_at: Option<Duration>,
     /// The interval, and when the next is due.
     pub(crate) tick: Option<(Duration, Duration)>,
@@ -89,8 +91,10 @@ impl Tasks {
         let (mut out, router) = router::connect(generation, executor, &driver, rng);
         (out.now, out.max_held, out.retries) =
             (driver.now(), plan.node(node).max_held, planned.retry.is_some());
+        out.partitions.ids = Arc::clone(&generation.run.partition_ids);
         let tasks = ids.clone().map(|id| {
-            let waker = Arc::new(TaskWaker { woken: AtomicBool::new(false), watch: Arc::clone(&out.watch) });
+            let waker =
+                Arc::new(TaskWaker { woken: AtomicBool::new(false), watch: Arc::clone(&out.watch).into() });
             let context = Context {
                 run: Arc::clone(&plan.info),
                 component: plan.node(node).name.clone(),
@@ -106,6 +110,7 @@ impl Tasks {
                 context,
                 keys,
                 live: false,
+                done: false,
                 tag: Tag::NONE,
                 waker,
                 wake_at: None,

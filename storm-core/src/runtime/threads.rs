@@ -6,19 +6,22 @@
 //! step, and does not start the pulse.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread::{Builder, JoinHandle};
 use std::time::{Duration, Instant, SystemTime};
 
+use crossbeam_channel::Sender;
 use crossbeam_utils::sync::{Parker, Unparker};
 
 use super::driver::Driver;
 use super::executor::Executor;
 use super::generation::{Generation, Halt, Run, Start};
+use super::rebalance::{Shelf, thread_name};
 use super::resume::Restored;
 use super::supervisor::{Host, Supervisor};
 use super::{Error, Summary};
@@ -57,15 +60,18 @@ struct Pulse {
     bell: Unparker,
 }
 
+/// With their indices in the plan, which ascend.
+type Executors = [(usize, RefCell<Executor>)];
+
 struct Thread {
     clock: Clock,
     parker: Parker,
     pulse: Arc<Pulse>,
+    shelf: Rc<Shelf>,
     /// Rounds with work since it last parked, up to the one in which it asks for the pulse.
     rounds: Cell<u32>,
     yields: Cell<u32>,
-    /// With their indices in the plan, which ascend.
-    executors: OnceCell<std::rc::Weak<[(usize, RefCell<Executor>)]>>,
+    executors: OnceCell<Weak<Executors>>,
 }
 
 impl Thread {
@@ -86,7 +92,7 @@ impl Thread {
     }
 
     /// Steps each of `executors` once, or else lets them rest, or else parks.
-    fn turn(&self, executors: &[(usize, RefCell<Executor>)]) {
+    fn turn(&self, executors: &Executors) {
         // A fused bolt that has passed a barrier waits for its siblings to: if it blocked in `emit`
         // on a receiver that is still aligning, the barrier which that awaits would never be sent.
         let slowest = executors.iter().filter_map(|(_, executor)| executor.borrow().barriers()).min();
@@ -129,8 +135,12 @@ impl Driver for Thread {
         self.clock.now()
     }
 
+    fn shelf(&self) -> &Shelf {
+        &self.shelf
+    }
+
     fn wait(&self, executor: usize) -> bool {
-        let Some(executors) = self.executors.get().and_then(std::rc::Weak::upgrade) else { return false };
+        let Some(executors) = self.executors.get().and_then(Weak::upgrade) else { return false };
         self.turn(&executors[executors.partition_point(|&(index, _)| index <= executor)..]);
         true
     }
@@ -140,6 +150,32 @@ struct Threads {
     clock: Clock,
     pulse: Arc<Pulse>,
     handles: Vec<JoinHandle<()>>,
+    /// A thread waits for the next generation's job for as long as its sender is here.
+    jobs: BTreeMap<(usize, usize), Sender<Job>>,
+}
+
+/// One thread's part of a generation.
+struct Job {
+    generation: Arc<Generation>,
+    starts: Vec<Start>,
+    parker: Parker,
+}
+
+impl Threads {
+    fn hire(&mut self, name: String) -> Result<Sender<Job>, Error> {
+        let (sender, jobs) = crossbeam_channel::bounded(1);
+        let (clock, pulse) = (self.clock, Arc::clone(&self.pulse));
+        self.handles.push(spawn(name, move || {
+            let shelf = Rc::default();
+            for Job { generation, starts, parker } in jobs {
+                let (pulse, shelf) = (Arc::clone(&pulse), Rc::clone(&shelf));
+                let (rounds, yields) = Default::default();
+                Thread { clock, parker, pulse, shelf, rounds, yields, executors: OnceCell::new() }
+                    .run(&generation, starts);
+            }
+        })?);
+        Ok(sender)
+    }
 }
 
 pub(crate) fn spawn<T: Send + 'static>(
@@ -160,24 +196,19 @@ impl Host for Threads {
         let (generation, starts) =
             Generation::new(run, restored, seed, &|thread| parkers[thread].unparker().clone());
         let mut starts: Vec<_> = starts.into_iter().map(Some).collect();
-        for (executors, parker) in plan.threads.iter().zip(parkers) {
-            let node = plan.executors[executors[0]].node;
-            let name =
-                format!("{}-{}", plan.node(node).name, executors[0] - plan.nodes[node].executors.start);
-            let starts = executors.iter().filter_map(|&executor| starts[executor].take()).collect();
-            let (clock, pulse, shared) = (self.clock, Arc::clone(&self.pulse), Arc::clone(&generation));
-            let work = move || {
-                Thread {
-                    clock,
-                    parker,
-                    pulse,
-                    rounds: Cell::new(0),
-                    yields: Cell::new(0),
-                    executors: OnceCell::new(),
-                }
-                .run(&shared, starts)
+        let mut idle = std::mem::take(&mut self.jobs);
+        for (thread, parker) in parkers.into_iter().enumerate() {
+            let name = thread_name(&plan, thread);
+            let jobs = match idle.remove(&name) {
+                Some(jobs) => jobs,
+                None => self
+                    .hire(format!("{}-{}", plan.node(name.0).name, name.1))
+                    .inspect_err(|_| generation.halt(Halt::Abort))?,
             };
-            self.handles.push(spawn(name, work).inspect_err(|_| generation.halt(Halt::Abort))?);
+            let starts =
+                plan.threads[thread].iter().filter_map(|&executor| starts[executor].take()).collect();
+            let _ = jobs.send(Job { generation: Arc::clone(&generation), starts, parker });
+            self.jobs.insert(name, jobs);
         }
         Ok(generation)
     }
@@ -193,10 +224,12 @@ impl Host for Threads {
 pub(crate) fn supervise(mut supervisor: Supervisor, parker: &Parker) -> Result<Summary, Error> {
     let pulse =
         Pulse { busy: AtomicUsize::new(0), stopped: AtomicBool::new(false), bell: parker.unparker().clone() };
-    let mut threads = Threads { clock: Clock::start(), pulse: Arc::new(pulse), handles: Vec::new() };
+    let mut threads =
+        Threads { clock: Clock::start(), pulse: Arc::new(pulse), handles: Vec::new(), jobs: BTreeMap::new() };
     loop {
         let now = threads.clock.now();
         if let Some(result) = supervisor.step(now, &mut threads) {
+            threads.jobs.clear();
             // A handler that never returns is left behind, rather than hanging the caller.
             for handle in threads.handles.into_iter().filter(|_| supervisor.clean) {
                 let _ = handle.join();

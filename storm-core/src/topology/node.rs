@@ -1,5 +1,6 @@
 //! One spout or bolt in a topology, with its options.
 
+use std::any::Any;
 use std::time::Duration;
 
 use super::{EventTime, Retry};
@@ -17,6 +18,9 @@ pub(crate) struct TimeField {
     pub(crate) bounds: EventTime,
 }
 
+/// Shows that a boxed instance may go to another thread.
+pub(crate) type Mover = fn(Box<dyn Any>) -> Box<dyn Any + Send>;
+
 /// A spout or bolt in a topology. Each method is also an option of its line in `topology!`.
 #[derive(Clone)]
 #[must_use]
@@ -25,6 +29,8 @@ pub struct Node {
     pub(crate) type_name: String,
     pub(crate) description: Description,
     pub(crate) new_stage: fn(Emitter, usize) -> Box<dyn Stage>,
+    /// Set when the component is `Send`.
+    pub(crate) mover: Option<Mover>,
     pub(crate) executors: Option<usize>,
     pub(crate) tasks: Option<usize>,
     pub(crate) retry: Option<Retry>,
@@ -53,6 +59,7 @@ impl Node {
             type_name,
             description,
             new_stage,
+            mover: None,
             executors: None,
             tasks: None,
             retry: None,
@@ -110,6 +117,13 @@ impl Node {
     pub fn event_time(self, stream: &str, field: &str, bounds: impl Into<EventTime>) -> Self {
         let field = TimeField { stream: stream.to_owned(), field: field.to_owned(), bounds: bounds.into() };
         Self { event_time: Some(field), ..self }
+    }
+
+    /// Its component, `C`, can be moved by a rebalance.
+    #[doc(hidden)]
+    pub fn movable<C: Send + 'static>(self) -> Self {
+        let mover: Mover = |any| any.downcast::<C>().expect("a node's constructor builds its component");
+        Self { mover: Some(mover), ..self }
     }
 
     /// The node's constructor reads its task's index.
