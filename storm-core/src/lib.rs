@@ -2,6 +2,8 @@
 
 extern crate self as storm_core;
 
+#[doc(hidden)]
+mod check;
 mod component;
 mod runtime;
 mod topology;
@@ -12,11 +14,14 @@ pub use component::{
     States, Stream, Timer, TimerKind,
 };
 pub use runtime::{ComponentSummary, Counts, Error, Handle, Injection, Running, Simulation, Summary};
+pub use storm_macros::{bolt, spout, topology, tuple};
 pub use topology::{EventTime, Node, Retry, Topology};
 pub use tuple::{Failed, Field, FieldError, FieldValue, Key, Kind, Schema, TaskId, Tuple, TupleView, Value};
 
 /// What most programs need.
 pub mod prelude {
+    pub use storm_macros::{bolt, spout, topology, tuple};
+
     pub use crate::{
         Context, EventTime, Failed, Failure, FailureKind, Held, Next, Once, Out, Retry, Saved, States, TaskId, Timer,
         TimerKind, Topology, Tuple, TupleView,
@@ -26,6 +31,10 @@ pub mod prelude {
 /// What the macros' output refers to. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
+    pub mod check {
+        pub use crate::check::*;
+    }
+
     pub use crate::component::call::{Call, Inputs};
     pub use crate::component::describe::{Description, Hook, InputDescription, StreamDescription, state_name};
     pub use crate::component::emit::{Emits, EmitsDirect};

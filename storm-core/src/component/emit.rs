@@ -1,58 +1,85 @@
 //! The typed ways to emit, and the traits that tie a tuple struct to one of a component's streams.
+//!
+//! Each method's bound is on the tuple's type rather than the component's, so that the compiler
+//! judges the argument as it is instead of guessing its type from the streams.
 
 use super::{Component, Out, Stream};
+use crate::check::{DirectStream, Has, KindSlot, OrdinaryStream, StreamSlot};
 use crate::tuple::{TaskId, Tuple};
 
-/// The component's stream number `INDEX` is an ordinary one that carries `T`.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` has no ordinary stream of `{T}`",
-    label = "not declared in `emits(..)`, or declared `direct`"
-)]
+/// `emit` sends a `T` to the component's stream number `INDEX`.
 pub trait Emits<T, const INDEX: usize> {}
 
-/// The component's stream number `INDEX` is a direct one that carries `T`.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` has no direct stream of `{T}`",
-    label = "not declared with `emits(direct NAME = ..)`"
-)]
+/// `emit_direct` sends a `T` to the component's stream number `INDEX`.
 pub trait EmitsDirect<T, const INDEX: usize> {}
 
+/// A tuple that `C` emits on an ordinary stream.
+#[diagnostic::on_unimplemented(
+    message = "`{C}` has no ordinary stream for `{Self}`",
+    label = "`{C}` cannot emit this",
+    note = "declare the stream in the attribute's `emits(..)`",
+    note = "a `direct` stream needs `out.emit_direct(task, ..)`, and a struct on several named streams `out.emit_to(Self::NAME, ..)`"
+)]
+pub trait EmittedBy<C, const INDEX: usize>: Tuple {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Tuple, C: Emits<T::Static, INDEX>, const INDEX: usize> EmittedBy<C, INDEX> for T {}
+
+/// A tuple that `C` emits on a direct stream.
+#[diagnostic::on_unimplemented(
+    message = "`{C}` has no direct stream for `{Self}`",
+    label = "`{C}` cannot emit this to a task",
+    note = "declare the stream as `emits(direct NAME = ..)`, or use `out.emit(..)` for an ordinary one",
+    note = "a struct on several direct streams needs `out.emit_direct_to(Self::NAME, task, ..)`"
+)]
+pub trait EmittedDirectlyBy<C, const INDEX: usize>: Tuple {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Tuple, C: EmitsDirect<T::Static, INDEX>, const INDEX: usize> EmittedDirectlyBy<C, INDEX> for T {}
+
+/// The tuple of a stream that was declared with `Declared`, and is of the kind that is `Needed`.
+#[diagnostic::on_unimplemented(
+    message = "this is not an emit of `{Self}` on an `{Needed}`: the stream is an `{Kind}` of `{Declared}`",
+    label = "does not suit the stream",
+    note = "`emit_to` is for ordinary streams and `emit_direct_to` for direct ones"
+)]
+pub trait Suits<Declared, Kind, Needed>: Tuple {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Tuple, Declared: Tuple<Static = T::Static>, Kind> Suits<Declared, Kind, Kind> for T {}
+
+type Slot<C, S> = <C as Has<S>>::Type;
+
 impl<C: Component> Out<C> {
-    /// Emits on the stream that carries this struct. It waits if the receivers are behind.
+    /// Emits on the stream that carries this struct, or on the default stream if several do. It
+    /// waits if the receivers are behind.
     #[inline(always)]
     #[allow(clippy::needless_pass_by_value)]
-    pub fn emit<T: Tuple, const INDEX: usize>(&mut self, tuple: T)
-    where
-        C: Emits<T::Static, INDEX>,
-    {
+    pub fn emit<T: EmittedBy<C, INDEX>, const INDEX: usize>(&mut self, tuple: T) {
         self.raw.push(INDEX, |row| tuple.write(row));
     }
 
     /// Emits on a named stream, `Self::NAME`, where several carry this struct.
     #[inline(always)]
-    pub fn emit_to<T: Tuple, const INDEX: usize>(&mut self, _stream: Stream<C, INDEX>, tuple: T)
+    #[allow(clippy::needless_pass_by_value)]
+    pub fn emit_to<T, const INDEX: usize>(&mut self, _stream: Stream<C, INDEX>, tuple: T)
     where
-        C: Emits<T::Static, INDEX>,
+        C: Has<StreamSlot<INDEX>> + Has<KindSlot<INDEX>>,
+        T: Suits<Slot<C, StreamSlot<INDEX>>, Slot<C, KindSlot<INDEX>>, OrdinaryStream>,
     {
-        self.emit(tuple);
+        self.raw.push(INDEX, |row| tuple.write(row));
     }
 
     /// Emits, and returns the ids of the tasks that receive the tuple.
     #[allow(clippy::needless_pass_by_value)]
-    pub fn emit_routed<T: Tuple, const INDEX: usize>(&mut self, tuple: T) -> Vec<TaskId>
-    where
-        C: Emits<T::Static, INDEX>,
-    {
+    pub fn emit_routed<T: EmittedBy<C, INDEX>, const INDEX: usize>(&mut self, tuple: T) -> Vec<TaskId> {
         self.raw.push_routed(INDEX, |row| tuple.write(row))
     }
 
     /// Emits from a spout and tracks the tuple's tree: `ack` or `fail` is called with `id`, once.
     #[inline(always)]
     #[allow(clippy::needless_pass_by_value)]
-    pub fn emit_with_id<T: Tuple, const INDEX: usize>(&mut self, id: C::Id, tuple: T)
-    where
-        C: Emits<T::Static, INDEX>,
-    {
+    pub fn emit_with_id<T: EmittedBy<C, INDEX>, const INDEX: usize>(&mut self, id: C::Id, tuple: T) {
         let tag = self.open_root(id);
         self.raw.push_tagged(INDEX, tag, |row| tuple.write(row));
     }
@@ -61,25 +88,29 @@ impl<C: Component> Out<C> {
     /// subscribe to it stops the run.
     #[inline]
     #[allow(clippy::needless_pass_by_value)]
-    pub fn emit_direct<T: Tuple, const INDEX: usize>(&mut self, task: TaskId, tuple: T)
-    where
-        C: EmitsDirect<T::Static, INDEX>,
-    {
-        if self.raw.aim(INDEX, task) {
-            self.raw.push(INDEX, |row| tuple.write(row));
-        }
+    pub fn emit_direct<T: EmittedDirectlyBy<C, INDEX>, const INDEX: usize>(
+        &mut self,
+        task: TaskId,
+        tuple: T,
+    ) {
+        self.push_direct(INDEX, task, &tuple);
     }
 
     /// As [`emit_direct`](Self::emit_direct), on a named stream.
     #[inline]
-    pub fn emit_direct_to<T: Tuple, const INDEX: usize>(
-        &mut self,
-        _stream: Stream<C, INDEX>,
-        task: TaskId,
-        tuple: T,
-    ) where
-        C: EmitsDirect<T::Static, INDEX>,
+    #[allow(clippy::needless_pass_by_value)]
+    pub fn emit_direct_to<T, const INDEX: usize>(&mut self, _stream: Stream<C, INDEX>, task: TaskId, tuple: T)
+    where
+        C: Has<StreamSlot<INDEX>> + Has<KindSlot<INDEX>>,
+        T: Suits<Slot<C, StreamSlot<INDEX>>, Slot<C, KindSlot<INDEX>>, DirectStream>,
     {
-        self.emit_direct(task, tuple);
+        self.push_direct(INDEX, task, &tuple);
+    }
+
+    #[inline]
+    fn push_direct(&mut self, stream: usize, task: TaskId, tuple: &impl Tuple) {
+        if self.raw.aim(stream, task) {
+            self.raw.push(stream, |row| tuple.write(row));
+        }
     }
 }

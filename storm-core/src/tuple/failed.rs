@@ -1,11 +1,10 @@
 //! The one schema of every failure stream.
 
 use serde::{Deserialize, Serialize};
-
-use super::row::{RowReader, RowWriter};
-use super::{Field, FieldError, Schema, Tuple};
+use storm_macros::tuple;
 
 /// A tuple or record that could not be processed, as every node's `failures` stream carries it.
+#[tuple]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Failed {
     /// The component where it failed.
@@ -20,43 +19,4 @@ pub struct Failed {
     pub tuple: String,
     /// The bytes of a record that never became a tuple.
     pub raw: Vec<u8>,
-}
-
-impl Tuple for Failed {
-    type Static = Self;
-    type At<'a> = Self;
-
-    fn schema() -> Schema {
-        Schema::new(
-            "Failed",
-            vec![
-                Field::new::<String>("component"),
-                Field::new::<String>("cause"),
-                Field::new::<u32>("attempts"),
-                Field::new::<String>("position"),
-                Field::new::<String>("tuple"),
-                Field::new::<Vec<u8>>("raw"),
-            ],
-        )
-    }
-
-    fn write(&self, row: &mut RowWriter<'_>) {
-        row.value(0, &self.component);
-        row.value(1, &self.cause);
-        row.value(2, &self.attempts);
-        row.value(3, &self.position);
-        row.value(4, &self.tuple);
-        row.value(5, &self.raw);
-    }
-
-    fn read(row: RowReader<'_>) -> Result<Self, FieldError> {
-        Ok(Self {
-            component: row.get(0)?,
-            cause: row.get(1)?,
-            attempts: row.get(2)?,
-            position: row.get(3)?,
-            tuple: row.get(4)?,
-            raw: row.get(5)?,
-        })
-    }
 }

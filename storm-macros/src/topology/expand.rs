@@ -1,0 +1,116 @@
+//! The function that builds the `Topology`.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, format_ident, quote};
+
+use super::model::{Edge, Node, OptionValue, Topology};
+use super::wiring::Wiring;
+use crate::component::{describe_fields, key_positions};
+use crate::site::{Site, allow_lints};
+use crate::tokens::name;
+
+/// `poison` is given if the macro has reported a mistake.
+pub fn expand_topology(topology: &Topology, poison: Option<&TokenStream>) -> TokenStream {
+    let Topology { attrs, vis, sig, nodes, edges, .. } = topology;
+    let site = &Site::new(sig.ident.span());
+    let (krate, check, allow) = (site.krate(), site.check(), allow_lints());
+    let wiring = Wiring { site, topology };
+    let mut sig = sig.clone();
+    sig.output = syn::parse_quote!(-> #krate::Topology);
+
+    let (setters, values): (Vec<_>, Vec<_>) =
+        topology.settings.iter().map(|setting| (&setting.name, &setting.value)).unzip();
+    let settings: Vec<_> = setters.iter().map(|setter| site.local(setter)).collect();
+    let markers = wiring.expand_markers(poison);
+    let [task, construct, graph] = ["task", "construct", "graph"].map(|name| site.local(name));
+    let constructors = nodes.iter().enumerate().filter_map(|(index, node)| {
+        let (made, make) = (wiring.made(index), node.make.as_ref()?);
+        let pattern = node.task.iter();
+        Some(quote!(#index => { #(let #pattern = #task;)* #check::made(#made, #make) }))
+    });
+    let checks = wiring.expand_checks();
+    let nodes = nodes.iter().enumerate().map(|(index, node)| expand_node(&wiring, index, node));
+    let edges = edges.iter().enumerate().filter_map(|(index, edge)| expand_edge(&wiring, index, edge));
+    let text = name(&sig.ident);
+    // The constructors must be type-checked first, as all else takes its types from them, but run
+    // last, as they take the function's parameters. The two sides of an assignment have that order.
+    quote! {
+        #(#attrs)*
+        #[allow(clippy::needless_pass_by_value, clippy::too_many_lines)]
+        #vis #sig {
+            #(let #settings = #values;)*
+            #markers
+            let #construct;
+            let mut #graph = ::core::default::Default::default();
+            *{
+                #construct = #check::constructor(move |__index, #task| match __index {
+                    #(#constructors)*
+                    _ => ::core::unreachable!(),
+                });
+                &mut #graph
+            } = {
+                #allow
+                let _ = || { #checks };
+                (::std::vec::Vec::from([#(#nodes),*]), ::std::vec::Vec::from([#(#edges),*]))
+            };
+            #krate::Topology::new(#text, #graph.0, #graph.1, #construct) #(.#setters(#settings))*
+        }
+    }
+}
+
+fn expand_node(wiring: &Wiring, index: usize, node: &Node) -> TokenStream {
+    let (site, check, marker, text) =
+        (wiring.site, wiring.site.check(), wiring.node(index), name(&node.name));
+    let options = node.options.iter().map(|option| {
+        let method = &option.name;
+        match &option.value {
+            OptionValue::Flag => quote!(.#method()),
+            OptionValue::Expr(value) => quote!(.#method(#value)),
+            OptionValue::Field { stream, field, value } => {
+                let (stream, field) = (stream.as_ref().map_or("default".into(), name), name(field));
+                quote!(.#method(#stream, #field, #value))
+            }
+            OptionValue::Reads(reads) => {
+                let (fields, keys) = (describe_fields(site, reads.iter()), key_positions(reads.iter()));
+                quote!(.#method(#fields, #keys))
+            }
+            OptionValue::Emits(streams) => {
+                let calls = streams.iter().enumerate().map(|(number, stream)| {
+                    let (tuple, name, direct, required) =
+                        (wiring.added(index, number), stream.name(), stream.direct, stream.required);
+                    quote!(.#method(#check::stream(#tuple, #name, #direct, #required)))
+                });
+                calls.collect()
+            }
+        }
+    });
+    let sees_task = node.sees_task().then(|| quote!(.sees_task()));
+    quote!(#check::node(#marker, #text) #sees_task #(#options)*)
+}
+
+fn expand_edge(wiring: &Wiring, index: usize, edge: &Edge) -> Option<TokenStream> {
+    let (private, check, grouping) = (wiring.site.private(), wiring.site.check(), edge.grouping.as_ref()?);
+    let (variant, fields) = (format_ident!("{}", grouping.variant), grouping.fields.iter().map(name));
+    let grouping = match &grouping.custom {
+        Some(function) => {
+            let tuple = wiring.tuple(index).into_token_stream();
+            quote!(#check::custom_grouping(#tuple, #function))
+        }
+        None if grouping.fields.is_empty() => quote!(#private::Grouping::#variant),
+        None => quote!(#private::Grouping::#variant(::std::vec![#(#fields),*])),
+    };
+    let (from, to) = (wiring.topology.position(&edge.from.node)?, wiring.topology.position(&edge.to.node)?);
+    let (stream, input) = (edge.from.name(), edge.to.name());
+    let (new, old): (Vec<_>, Vec<_>) =
+        edge.renames.iter().map(|rename| (name(&rename.new), name(&rename.old))).unzip();
+    Some(quote! {
+        #private::Edge {
+            from: #from,
+            stream: #stream,
+            to: #to,
+            input: #input,
+            renames: ::std::vec![#((#new, #old)),*],
+            grouping: #grouping,
+        }
+    })
+}
