@@ -203,7 +203,7 @@ impl Coordinator {
             )
         });
         self.writing = true;
-        Snapshot { number: self.number, finished, components: components.collect() }
+        Snapshot { number: self.number, finished, version: 0, components: components.collect() }
     }
 
     pub(crate) fn deadline(&self) -> Duration {

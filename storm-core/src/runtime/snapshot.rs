@@ -13,6 +13,8 @@ pub(crate) struct Snapshot {
     /// The run ended and its sinks committed what `finish` emitted. Other components' state is
     /// from before `finish`, so that a later run can carry on from it.
     pub(crate) finished: bool,
+    /// The number of the last upgrade that its program knew, or 0.
+    pub(crate) version: u32,
     pub(crate) components: BTreeMap<String, ComponentState>,
 }
 
@@ -24,6 +26,7 @@ pub(crate) struct Shape {
     /// The type name of its `#[state]`.
     pub(crate) keyed: Option<String>,
     /// The type name of what `save` returns.
+    #[serde(rename = "saved")]
     pub(crate) own: Option<String>,
 }
 

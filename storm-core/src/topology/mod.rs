@@ -77,6 +77,12 @@ impl Topology {
         &self.name
     }
 
+    /// Gives it another name. A state directory is tied to the name of the topology that wrote it.
+    pub fn named(mut self, name: impl Into<String>) -> Self {
+        self.name = name.into();
+        self
+    }
+
     /// The number of processes to run on.
     pub fn workers(mut self, workers: usize) -> Self {
         self.settings.workers = workers;

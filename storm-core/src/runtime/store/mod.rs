@@ -1,5 +1,8 @@
 //! Where checkpoints are kept.
 
+mod directory;
+mod format;
+
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -20,7 +23,7 @@ pub(crate) trait Store: Send + Sync {
 /// The store of a topology's state directory, if it has one.
 pub(crate) fn open(topology: &Topology) -> Result<Option<Arc<dyn Store>>, Error> {
     match &topology.settings.state_dir {
-        Some(_) => Err(Error::State("state directories are not available in this build".to_owned())),
+        Some(path) => Ok(Some(Arc::new(directory::Directory::open(path, topology)?))),
         None => Ok(None),
     }
 }
