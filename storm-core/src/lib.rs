@@ -5,6 +5,7 @@ extern crate self as storm_core;
 #[doc(hidden)]
 mod check;
 mod component;
+pub mod connectors;
 mod runtime;
 mod topology;
 mod tuple;
