@@ -9,6 +9,7 @@
 mod components;
 mod fields;
 mod groupings;
+mod movable;
 mod names;
 
 use std::marker::PhantomData;
@@ -16,6 +17,7 @@ use std::marker::PhantomData;
 pub use components::*;
 pub use fields::*;
 pub use groupings::*;
+pub use movable::IfSend;
 pub use names::*;
 
 /// Carries a type from one expression to another.

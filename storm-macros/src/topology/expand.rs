@@ -85,7 +85,7 @@ fn expand_node(wiring: &Wiring, index: usize, node: &Node) -> TokenStream {
         }
     });
     let sees_task = node.sees_task().then(|| quote!(.sees_task()));
-    quote!(#check::node(#marker, #text) #sees_task #(#options)*)
+    quote!(#check::IfSend(#marker).mark(#check::node(#marker, #text)) #sees_task #(#options)*)
 }
 
 fn expand_edge(wiring: &Wiring, index: usize, edge: &Edge) -> Option<TokenStream> {
