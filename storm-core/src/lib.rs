@@ -9,6 +9,7 @@ pub mod connectors;
 mod runtime;
 mod topology;
 mod tuple;
+pub mod window;
 
 pub use component::{
     Anchored, Component, Context, Failure, FailureKind, HandlerError, Held, Next, Once, Out, Partition, Saved, State,
