@@ -175,6 +175,12 @@ final class Jobs {
                 LockSupport.parkNanos(start + position * 100_000L - System.nanoTime());
                 return new Values((long) position, System.nanoTime());
             }
+
+            /** A flood of markers would still be queued when the next pass began. */
+            @Override
+            void beforeMarker() {
+                LockSupport.parkNanos(1_000_000);
+            }
         };
         Stage hop = new Stage(order, "number", "sent") {
             @Override

@@ -45,6 +45,9 @@ abstract class Source extends BaseRichSpout {
     /** The tuple at a position of the input. */
     abstract Values tuple(int position);
 
+    /** Called before each end marker. */
+    void beforeMarker() {}
+
     @Override
     public void open(Map<String, Object> conf, TopologyContext context, SpoutOutputCollector out) {
         this.out = out;
@@ -68,6 +71,7 @@ abstract class Source extends BaseRichSpout {
             unacked += order.acked ? 1 : 0;
             out.emit(tuple(position++), order.acked ? DATA : null);
         } else if (unacked > 0 || Pass.FINISHED.isEmpty()) {
+            beforeMarker();
             out.emit(END, new Values(passes.size()), order.acked ? END : null);
         } else {
             finishPass();
