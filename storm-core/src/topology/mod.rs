@@ -4,6 +4,7 @@ pub(crate) mod edge;
 pub(crate) mod node;
 mod options;
 pub(crate) mod plan;
+mod rewire;
 mod validate;
 
 use std::any::Any;
