@@ -372,7 +372,9 @@ impl Role for Bolt {
         let mut worked = self.delayed.is_none() && self.run_due(tasks)?;
         if let Some((then, deadline)) = self.waiting {
             worked |= self.proceed(tasks, then, deadline)?;
-        } else if !tasks.router().0.is_congested() && tasks.out().held() < tasks.out().max_held {
+        } else if self.delayed.is_some()
+            || !tasks.router().0.is_congested() && tasks.out().held() < tasks.out().max_held
+        {
             worked |= self.take_input(tasks)?;
             // A `wake` that is asked for at once comes before these inputs are reported as done.
             if self.delayed.is_none() && tasks.stage.emitter().now >= tasks.next_due {

@@ -206,12 +206,23 @@ impl Coordinator {
         Snapshot { number: self.number, finished, version: 0, components: components.collect() }
     }
 
-    pub(crate) fn deadline(&self) -> Duration {
+    pub(crate) fn hasten_checkpoint(&mut self) {
+        self.next_checkpoint = Duration::ZERO;
+    }
+
+    fn checkpoint_due(&self) -> Duration {
         let idle = self.phase == Phase::Running && !self.taking && !self.writing;
-        if idle && self.generation.plan().info.checkpoints {
-            self.next_sweep.min(self.next_checkpoint)
-        } else {
-            self.next_sweep
-        }
+        if idle && self.generation.plan().info.checkpoints { self.next_checkpoint } else { Duration::MAX }
+    }
+
+    pub(crate) fn deadline(&self) -> Duration {
+        self.next_sweep.min(self.checkpoint_due())
+    }
+
+    /// As `deadline` while no executor runs, without the sweeps and checkpoints that would find nothing.
+    pub(crate) fn next_change(&self) -> Duration {
+        let sweep = timeout::has_candidates(&self.generation).then_some(self.next_sweep);
+        let checkpoint = self.generation.changed.load(Acquire).then(|| self.checkpoint_due());
+        sweep.into_iter().chain(checkpoint).fold(Duration::MAX, Duration::min)
     }
 }

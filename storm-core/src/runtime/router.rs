@@ -119,7 +119,9 @@ pub(crate) fn connect(
         if edges.is_empty() {
             pace.rows = if description.required { 1 } else { 512 };
         }
-        let unread = if description.required { 0 } else { unread_columns(plan, node, &edges) };
+        // A test may look at any field of an input to decide on a fault.
+        let whole = description.required || generation.run.simulated;
+        let unread = if whole { 0 } else { unread_columns(plan, node, &edges) };
         batches.push(Batch {
             byte_limit: pace.bytes,
             unread,

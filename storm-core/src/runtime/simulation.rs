@@ -12,6 +12,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 
+use super::coordinator::Coordinator;
 use super::driver::{Driver, Injection};
 use super::executor::Executor;
 use super::generation::{Generation, Run};
@@ -31,7 +32,7 @@ struct World {
     rng: RefCell<Xoshiro256PlusPlus>,
     /// Senders before their receivers.
     executors: RefCell<Rc<[RefCell<Executor>]>>,
-    injectors: RefCell<BTreeMap<usize, Injector>>,
+    injectors: RefCell<BTreeMap<usize, Vec<Injector>>>,
 }
 
 impl World {
@@ -70,7 +71,7 @@ impl Driver for World {
     }
 
     fn inject(&self, node: usize, input: TupleView<'_>) -> Option<Injection> {
-        self.injectors.borrow_mut().get_mut(&node)?(input)
+        self.injectors.borrow_mut().get_mut(&node)?.iter_mut().find_map(|decide| decide(input))
     }
 }
 
@@ -134,6 +135,7 @@ impl Simulation {
     /// The topology has a mistake.
     pub fn crash(&mut self, topology: Topology) -> Result<(), Error> {
         self.scheduler.writing = None;
+        self.scheduler.world.shelf.take();
         self.scheduler.world.executors.replace(Rc::new([]));
         self.supervisor =
             Supervisor::new(topology, self.store.clone(), self.scheduler.parker.unparker().clone(), true)?;
@@ -146,23 +148,24 @@ impl Simulation {
         Handle { run: Arc::clone(&self.supervisor.run) }
     }
 
-    /// Shows `decide` each input of a bolt before its handler, and does what it says instead.
+    /// Shows `decide` each input of a bolt before its handler, and does what it says instead. Of
+    /// several that are given for one bolt, the first to name a fault has its way.
     ///
     /// # Errors
-    /// There is no such component.
+    /// There is no such bolt.
     pub fn inject(
         &mut self,
         bolt: &str,
         decide: impl FnMut(TupleView<'_>) -> Option<Injection> + 'static,
     ) -> Result<(), Error> {
-        let node = self
-            .supervisor
-            .run
-            .plan()
-            .topology
-            .position(bolt)
-            .map_err(|mistake| Error::Invalid(vec![mistake]))?;
-        self.scheduler.world.injectors.borrow_mut().insert(node, Box::new(decide));
+        let plan = self.supervisor.run.plan();
+        let node = plan.topology.position(bolt).map_err(|mistake| Error::Invalid(vec![mistake]))?;
+        if plan.node(node).description.spout {
+            return Err(Error::Invalid(vec![format!(
+                "`{bolt}` is a spout, so it has no inputs to put faults in"
+            )]));
+        }
+        self.scheduler.world.injectors.borrow_mut().entry(node).or_default().push(Box::new(decide));
         Ok(())
     }
 
@@ -170,10 +173,14 @@ impl Simulation {
     ///
     /// # Errors
     /// As [`Handle::rebalance`].
+    ///
+    /// # Panics
+    /// What is in flight can never drain.
     pub fn rebalance(&mut self, component: &str, executors: usize) -> Result<(), Error> {
         let answer = self.handle().request_rebalance(component, executors);
         while answer.is_empty() && self.result.is_none() {
             if !self.step() {
+                assert!(self.deadline() < Duration::MAX, "the run can never drain for this rebalance");
                 self.set_time(self.deadline());
             }
         }
@@ -195,13 +202,26 @@ impl Simulation {
         self.scheduler.world.now.set(time.max(self.now()));
     }
 
-    /// When something is next due, if nothing else happens.
+    /// Whether the run takes checkpoints.
+    pub fn takes_checkpoints(&self) -> bool {
+        self.store.is_some()
+    }
+
+    /// Has the next checkpoint begin now, if none is under way and anything has changed.
+    pub fn request_checkpoint(&mut self) {
+        self.supervisor.coordinator.iter_mut().for_each(Coordinator::hasten_checkpoint);
+    }
+
+    /// When something is next due, if nothing else happens: `Duration::MAX` if nothing ever is.
     pub fn deadline(&self) -> Duration {
+        if self.result.is_some() {
+            return Duration::MAX;
+        }
         let executors = self.scheduler.world.executors.borrow();
         executors
             .iter()
             .map(|executor| executor.borrow().deadline())
-            .fold(self.supervisor.deadline(), Duration::min)
+            .fold(self.supervisor.deadline_by(Coordinator::next_change), Duration::min)
     }
 
     /// Blocks until another thread wakes a task or settles a held input, or `timeout` of real time

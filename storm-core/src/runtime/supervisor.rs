@@ -43,7 +43,7 @@ pub(crate) struct Supervisor {
     pub(crate) run: Arc<Run>,
     events: Receiver<Event>,
     store: Option<Arc<dyn Store>>,
-    coordinator: Option<Coordinator>,
+    pub(crate) coordinator: Option<Coordinator>,
     halting: Option<Halting>,
     /// When the next generation starts, while there is none.
     start_at: Duration,
@@ -108,9 +108,13 @@ impl Supervisor {
 
     /// When it next has work if no event comes.
     pub(crate) fn deadline(&self) -> Duration {
+        self.deadline_by(Coordinator::deadline)
+    }
+
+    pub(crate) fn deadline_by(&self, due: fn(&Coordinator) -> Duration) -> Duration {
         match (&self.halting, &self.coordinator) {
             (Some(halting), _) => halting.deadline,
-            (None, Some(coordinator)) => coordinator.deadline().min(self.drain_deadline),
+            (None, Some(coordinator)) => due(coordinator).min(self.drain_deadline),
             (None, None) => self.start_at.min(self.drain_deadline),
         }
     }

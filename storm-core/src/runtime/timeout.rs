@@ -30,6 +30,14 @@ fn excused(grace: &mut Duration, period: Duration) -> bool {
     !std::mem::replace(grace, grace.saturating_sub(period)).is_zero()
 }
 
+/// Whether a sweep would find a tracked input being executed or held.
+pub(crate) fn has_candidates(generation: &Generation) -> bool {
+    generation.ports.iter().map(|port| &port.watch).any(|watch| {
+        watch.executing().is_tracked()
+            || watch.holds.lock().live.values().any(|hold| hold.lineage.tag.is_tracked())
+    })
+}
+
 pub(crate) fn sweep(generation: &Generation) {
     let timeout = generation.plan().info.tuple_timeout;
     let period = period(timeout);
