@@ -7,6 +7,7 @@ mod check;
 mod component;
 pub mod connectors;
 mod runtime;
+pub mod testing;
 mod topology;
 mod tuple;
 pub mod window;
@@ -18,6 +19,7 @@ pub use component::{
 pub use runtime::{ComponentSummary, Counts, Error, Handle, Injection, Running, Simulation, Summary};
 pub use storm_macros::{bolt, spout, topology, tuple};
 pub use topology::{EventTime, Node, Retry, Topology};
+pub use tuple::OwnedTuple;
 pub use tuple::{Failed, Field, FieldError, FieldValue, Key, Kind, Schema, TaskId, Tuple, TupleView, Value};
 
 /// What most programs need.
@@ -43,4 +45,11 @@ pub mod __private {
     pub use crate::component::{HandlerResult, Outcome};
     pub use crate::topology::edge::{Edge, Grouping};
     pub use crate::tuple::row::{Column, RowReader, RowWriter};
+}
+
+/// The manual's examples, as doctests.
+#[cfg(doctest)]
+mod docs {
+    #[doc = include_str!("../../docs/testing.md")]
+    struct Testing;
 }

@@ -10,6 +10,7 @@ pub(crate) mod describe;
 pub(crate) mod emit;
 pub(crate) mod emitter;
 mod failure;
+mod forward;
 pub(crate) mod held;
 pub(crate) mod keys;
 pub(crate) mod ledger;

@@ -9,6 +9,7 @@ mod decode;
 mod failed;
 pub(crate) mod hash;
 pub(crate) mod key;
+mod owned;
 pub(crate) mod raw;
 pub(crate) mod row;
 mod schema;
@@ -17,6 +18,7 @@ mod value;
 pub(crate) mod view;
 
 pub use failed::Failed;
+pub use owned::OwnedTuple;
 pub use row::Tuple;
 pub use schema::{Field, Schema};
 pub use value::{FieldError, Key, Kind, Value};

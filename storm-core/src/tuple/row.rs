@@ -125,13 +125,16 @@ impl RowWriter<'_> {
 
     /// Writes every cell as it stands in a row of another batch of the same schema.
     pub(crate) fn copy(&mut self, from: &Batch, row: usize, kinds: &[Kind]) {
-        for (index, kind) in kinds.iter().enumerate() {
-            let column = from.column(index);
-            match kind {
-                Kind::Text => self.text(index, column.text(row)),
-                Kind::Bytes | Kind::Serde => self.bytes(index, column.bytes(row)),
-                _ => self.word(index, column.words[row]),
-            }
+        for (index, &kind) in kinds.iter().enumerate() {
+            self.copy_cell(index, from.column(index), row, kind);
+        }
+    }
+
+    pub(crate) fn copy_cell(&mut self, column: usize, from: Column<'_>, row: usize, kind: Kind) {
+        match kind {
+            Kind::Text => self.text(column, from.text(row)),
+            Kind::Bytes | Kind::Serde => self.bytes(column, from.bytes(row)),
+            _ => self.word(column, from.words[row]),
         }
     }
 }

@@ -1,0 +1,4 @@
+//! How topologies behave when they run: on threads, and under the test kit.
+
+mod kit;
+mod parts;
