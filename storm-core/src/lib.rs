@@ -18,6 +18,9 @@ pub use component::{
 };
 pub use runtime::{ComponentSummary, Counts, Error, Handle, Injection, Running, Simulation, Summary};
 pub use storm_macros::{bolt, spout, topology, tuple};
+/// The tokio that `async` handlers run in.
+#[cfg(feature = "tokio")]
+pub use tokio;
 pub use topology::{EventTime, Node, Retry, Topology};
 pub use tuple::OwnedTuple;
 pub use tuple::{Failed, Field, FieldError, FieldValue, Key, Kind, Schema, TaskId, Tuple, TupleView, Value};
@@ -39,6 +42,8 @@ pub mod __private {
         pub use crate::check::*;
     }
 
+    #[cfg(feature = "tokio")]
+    pub use crate::component::asynchronous::{AsyncBolt, async_stage};
     pub use crate::component::call::{Call, Inputs};
     pub use crate::component::describe::{Description, Hook, InputDescription, StreamDescription, state_name};
     pub use crate::component::emit::{Emits, EmitsDirect};

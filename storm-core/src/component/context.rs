@@ -29,6 +29,7 @@ pub struct Context {
     pub(crate) executor: usize,
     pub(crate) retries: bool,
     pub(crate) simulated: bool,
+    pub(crate) call_timeout: Duration,
     pub(crate) waker: Waker,
 }
 
@@ -91,6 +92,11 @@ impl Context {
     /// How long bolts may spend on one tuple tree.
     pub fn tuple_timeout(&self) -> Duration {
         self.run.tuple_timeout
+    }
+
+    /// How long one call of this bolt's `async` handlers may take.
+    pub fn call_timeout(&self) -> Duration {
+        self.call_timeout
     }
 
     /// Wakes this task from any thread: an idle spout is polled, and a bolt's `wake` runs.

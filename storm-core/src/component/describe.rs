@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use super::call::Call;
+use super::emitter::Emitter;
+use super::stage::Stage;
 use super::{Context, Failure, HandlerError, HandlerResult, Out, State};
 use crate::tuple::{Field, Schema, codec};
 
@@ -117,6 +119,10 @@ pub struct InputDescription {
     pub holds: bool,
 }
 
+/// Builds what runs the tasks of a bolt with `async` inputs.
+#[derive(Debug, Clone, Copy)]
+pub struct OwnStage(pub(crate) fn(Emitter, usize) -> Box<dyn Stage>);
+
 /// Everything that the planner knows about a component's type.
 #[derive(Debug, Clone, Default)]
 #[allow(clippy::struct_excessive_bools)]
@@ -155,6 +161,8 @@ pub struct Description {
     pub dynamic: bool,
     /// A spout whose tasks share the input between them.
     pub sees_task: bool,
+    /// Set when its inputs are `async`.
+    pub own_stage: Option<OwnStage>,
 }
 
 impl Description {

@@ -104,7 +104,7 @@ impl Held {
         }
     }
 
-    fn settle(&mut self, verdict: Verdict) {
+    pub(crate) fn settle(&mut self, verdict: Verdict) {
         self.settled = true;
         self.watch.holds.lock().settle(self.id, verdict);
         self.watch.tell();

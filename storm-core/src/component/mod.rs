@@ -4,6 +4,8 @@
 //! that needs a component's type (the loop over rows, its ids, its state) is in this layer, behind
 //! [`stage::Stage`], so the runtime is compiled once however many components there are.
 
+#[cfg(feature = "tokio")]
+pub(crate) mod asynchronous;
 pub(crate) mod call;
 mod context;
 pub(crate) mod describe;

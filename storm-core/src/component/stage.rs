@@ -14,6 +14,14 @@ const POLLS: usize = 1 << 15;
 /// Tasks are named by their index in the executor. Those that run a handler must have an instance.
 pub(crate) trait Stage {
     fn emitter(&mut self) -> &mut Emitter;
+    /// Runs a node's constructor, in the surroundings that its handlers will have.
+    fn construct(
+        &mut self,
+        _: &Context,
+        build: &dyn Fn() -> Result<Box<dyn Any>, HandlerError>,
+    ) -> Result<Box<dyn Any>, HandlerError> {
+        build()
+    }
     /// Gives a task a new instance, or takes its instance away, and returns the one that it had.
     fn replace(&mut self, task: usize, instance: Option<Box<dyn Any>>) -> Option<Box<dyn Any>>;
     fn values(&mut self, task: usize) -> &mut dyn Values;

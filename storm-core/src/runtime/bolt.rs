@@ -237,7 +237,7 @@ impl Bolt {
         }
         // A tracked input that cannot roll the run back is its spout's affair. And `finish` may be
         // what lets go of inputs, unless the bolt is working on them in the background.
-        let all = tasks.planned().rolls_back;
+        let all = tasks.planned().rolls_back || tasks.description().own_stage.is_some();
         let waits = then != Then::Finish || tasks.description().has(Hook::Wake);
         let holds = tasks.stage.emitter().watch.holds.lock();
         let blocking = holds.live.iter().filter(|(_, hold)| waits && (all || !hold.lineage.tag.is_tracked()));

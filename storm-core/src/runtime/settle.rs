@@ -67,9 +67,8 @@ pub(crate) fn holds(tasks: &mut Tasks) -> Step<bool> {
         match verdict {
             Ok(()) => counters.acked.add(1),
             Err((kind, message)) => {
-                // A tracked input's timeout has reached its spout already.
-                let tuple =
-                    hold.tuple.filter(|_| kind != FailureKind::Timeout || !hold.lineage.tag.is_tracked());
+                // A timeout that sweeps have counted has reached its spout already.
+                let tuple = hold.tuple.filter(|_| kind != FailureKind::Timeout || hold.charges == 0);
                 fail(tasks, task, hold.lineage, tuple, tasks.fault(task, kind, message, true))?;
             }
         }

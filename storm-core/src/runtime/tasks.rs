@@ -103,6 +103,7 @@ impl Tasks {
                 executor: executor - planned.executors.start,
                 retries: out.retries,
                 simulated: generation.run.simulated,
+                call_timeout: plan.node(node).call_timeout.unwrap_or(plan.info.tuple_timeout),
                 waker: Arc::clone(&waker).into(),
             };
             let keys = Keys::new(planned.key.clone(), [out.rng.next_u64(), out.rng.next_u64()]);
@@ -294,7 +295,8 @@ impl Tasks {
             self.out().tick_every = Some(self.description().tick.unwrap_or(Duration::from_secs(1)));
         }
         self.call(task, |stage, slot| {
-            stage.replace(task, Some(construct(node, &slot.context)?));
+            let instance = stage.construct(&slot.context, &|| construct(node, &slot.context))?;
+            stage.replace(task, Some(instance));
             slot.live = true;
             Ok(())
         })

@@ -5,10 +5,13 @@ use std::time::Duration;
 
 use super::{EventTime, Retry};
 use crate::component::Component;
-use crate::component::describe::{Description, StreamDescription};
+use crate::component::describe::{Description, Hook, StreamDescription};
 use crate::component::emitter::Emitter;
 use crate::component::stage::{Stage, new_stage};
 use crate::tuple::{Field, codec};
+
+/// The default `max_held` of a bolt with `async` inputs.
+const CALLS_IN_FLIGHT: usize = 100;
 
 /// The field of a stream that holds event time.
 #[derive(Debug, Clone)]
@@ -36,6 +39,7 @@ pub struct Node {
     pub(crate) retry: Option<Retry>,
     pub(crate) restart: Option<Retry>,
     pub(crate) max_held: usize,
+    pub(crate) call_timeout: Option<Duration>,
     pub(crate) approximate: bool,
     pub(crate) event_time: Option<TimeField>,
 }
@@ -45,7 +49,11 @@ impl Node {
     pub fn new<C: Component>(name: &str) -> Self {
         let mut description = C::describe();
         description.stateless |= !description.spout && size_of::<C>() == 0;
-        Self::described(name, codec::type_name::<C>(), description, new_stage::<C>)
+        let Some(stage) = description.own_stage else {
+            return Self::described(name, codec::type_name::<C>(), description, new_stage::<C>);
+        };
+        description.hooks.push(Hook::Wake);
+        Self::described(name, codec::type_name::<C>(), description, stage.0).max_held(CALLS_IN_FLIGHT)
     }
 
     fn described(
@@ -65,6 +73,7 @@ impl Node {
             retry: None,
             restart: None,
             max_held: usize::MAX,
+            call_timeout: None,
             approximate: false,
             event_time: None,
         }
@@ -97,9 +106,15 @@ impl Node {
         Self { restart: Some(policy), ..self }
     }
 
-    /// Gives each of a bolt's executors no more input while it holds this many.
+    /// Gives each of a bolt's executors no more input while it holds this many. For `async`
+    /// handlers that is the cap on calls in flight, and the default is 100.
     pub fn max_held(self, inputs: usize) -> Self {
         Self { max_held: inputs, ..self }
+    }
+
+    /// How long one call of an `async` handler may take. The default is the tuple timeout.
+    pub fn call_timeout(self, timeout: Duration) -> Self {
+        Self { call_timeout: Some(timeout), ..self }
     }
 
     /// Says that the component's own fields hold nothing that a resumed run needs.

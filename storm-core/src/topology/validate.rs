@@ -35,6 +35,8 @@ pub(super) fn numbers(topology: &Topology, mistakes: &mut Vec<String>) {
             )
         } else if node.max_held == 0 || node.description.tick.is_some_and(|tick| tick.is_zero()) {
             format!("`tick` and `max_held` of `{name}` must be more than zero")
+        } else if node.call_timeout.is_some_and(|time| time.is_zero() || node.description.own_stage.is_none()) {
+            format!("`call_timeout` of `{name}` must be more than zero, and is only for `async` handlers")
         } else if !spout && node.retry.is_some() {
             format!("`{name}` is a bolt, and `retry` is for spouts")
         } else {

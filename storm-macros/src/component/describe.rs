@@ -61,6 +61,7 @@ impl Component {
             #methods
         };
         let component = self.implement(&quote!(#krate::Component), &body);
+        items.extend(self.expand_async().filter(|_| poison.is_none()));
         quote!(#items #[automatically_derived] #component)
     }
 
@@ -92,7 +93,7 @@ impl Component {
         let (spout, sees_task) = (self.role == Role::Spout, self.sees_task());
         let (hears_acks, hears_failures) =
             (self.handler(Kind::Ack).is_some(), self.handler(Kind::Fail).is_some());
-        let keys_agree = self.expand_key_agreement();
+        let (keys_agree, own_stage) = (self.expand_key_agreement(), self.describe_async());
         quote! {
             #keys_agree
             #private::Description {
@@ -107,6 +108,7 @@ impl Component {
                 #keyed_state
                 #task_state
                 #tick
+                #own_stage
                 #(#flags: true,)*
                 ..::core::default::Default::default()
             }
@@ -121,7 +123,8 @@ impl Component {
         }
         let (name, keys, stateful) = (input.input_name(), key_positions(input.reads()), input.is_stateful());
         let any = input.takes(|takes| matches!(takes, Takes::View));
-        let fallible = input.output.is_some() || input.takes(|takes| matches!(takes, Takes::Held));
+        let holds = input.is_async || input.takes(|takes| matches!(takes, Takes::Held));
+        let fallible = input.output.is_some() || holds;
         quote! {
             #private::InputDescription {
                 name: #name,
@@ -130,6 +133,7 @@ impl Component {
                 stateful: #stateful,
                 any: #any,
                 fallible: #fallible,
+                holds: #holds,
                 ..::core::default::Default::default()
             }
         }

@@ -10,11 +10,11 @@ use crate::field::FieldType;
 use crate::tokens::{bare, ends, escape, on_unimplemented, respan, show};
 
 /// One call of a handler.
-struct Call {
+pub(super) struct Call {
     /// Runs once for a batch.
-    setup: TokenStream,
+    pub setup: TokenStream,
     /// An expression for the handler's result, as a `Result`.
-    result: TokenStream,
+    pub result: TokenStream,
 }
 
 /// `value`, borrowed if the parameter is a reference.
@@ -33,7 +33,7 @@ impl Component {
         let this = site.at(proc_macro2::Span::call_site(), quote!(self));
         let tail = quote!(#context: &#krate::Context, #out: &mut #krate::Out<Self>);
         let (mut methods, mut arms) = (Vec::new(), Vec::new());
-        for (index, input) in self.inputs().enumerate() {
+        for (index, input) in self.inputs().enumerate().filter(|(_, input)| !input.is_async) {
             let body = self.expand_rows(input);
             arms.push(quote!(#private::Hook::Input(#index) => { #body }));
         }
@@ -96,7 +96,7 @@ impl Component {
         }
     }
 
-    fn expand_call(&self, handler: &Handler) -> Call {
+    pub(super) fn expand_call(&self, handler: &Handler) -> Call {
         let (site, krate, private, check) =
             (&self.site, self.site.krate(), self.site.private(), self.site.check());
         let [inputs, row, out] = ["inputs", "row", "out"].map(|name| site.local(name));
@@ -146,9 +146,10 @@ impl Component {
             (Kind::Hook("Save"), Some((_, saved))) => quote!(#check::Saves::<#saved>::into_result(#value)),
             _ => quote!(#private::Outcome::<()>::into_result(#value)),
         };
+        let wait = handler.is_async.then(|| quote!(.await));
         Call {
             setup,
-            result: quote!({ #reads #hold let #returned = Self::#ident(#this, #(#arguments),*); #result }),
+            result: quote!({ #reads #hold let #returned = Self::#ident(#this, #(#arguments),*) #wait; #result }),
         }
     }
 

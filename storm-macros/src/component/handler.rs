@@ -54,6 +54,7 @@ pub struct Handler {
     pub params: Vec<Param>,
     /// `None` for `()`.
     pub output: Option<Type>,
+    pub is_async: bool,
 }
 
 pub struct Param {
@@ -211,14 +212,12 @@ pub fn parse_handler(method: &mut Method, kind: Kind, report: &mut Report) -> Ha
         }
         _ => None,
     };
-    Handler { kind, ident, params, output }
+    Handler { kind, ident, params, output, is_async: method.sig.asyncness.is_some() }
 }
 
 fn check_signature(method: &Method, kind: Kind, report: &mut Report) {
     let (sig, ident) = (&method.sig, &method.sig.ident);
-    if let Some(asyncness) = sig.asyncness {
-        report.error(asyncness, "a handler cannot be `async`: remove this, and block instead");
-    }
+    super::asynchronous::check_asyncness(method, kind, report);
     if let syn::Safety::Unsafe(unsafety) = sig.safety {
         report.error(unsafety, "a handler cannot be `unsafe`: remove this");
     }

@@ -3,6 +3,7 @@
 //! A component with a mistake still gets its structs and impls, so that neither its handlers nor a
 //! `topology!` that uses it add errors of their own.
 
+mod asynchronous;
 mod attr;
 mod check;
 mod describe;
@@ -105,6 +106,7 @@ pub fn component(role: Role, attr: TokenStream, item: &TokenStream) -> TokenStre
     let component = Component { role, name, block, arguments, handlers, site };
     if report.count() == before && !component.block.unparsed {
         check::check_component(&component, &mut report);
+        component.check_async(&mut report);
     }
     let expansion = component.expand(report.poison().as_ref(), streams_are_sound);
     quote!(#report #expansion)

@@ -24,6 +24,7 @@ pub const OPTIONS: &[(&str, Form, Option<Role>)] = &[
     ("retry", Form::Expr, Some(Role::Spout)),
     ("restart", Form::Expr, None),
     ("max_held", Form::Expr, Some(Role::Bolt)),
+    ("call_timeout", Form::Expr, Some(Role::Bolt)),
     ("stateless", Form::Flag, None),
     ("approximate", Form::Flag, None),
     ("event_time", Form::Field, None),
