@@ -4,8 +4,11 @@ extern crate self as storm_core;
 
 #[doc(hidden)]
 mod check;
+#[cfg(feature = "cli")]
+pub mod cli;
 mod component;
 pub mod connectors;
+pub mod graph;
 mod runtime;
 pub mod testing;
 mod topology;
@@ -16,6 +19,7 @@ pub use component::{
     Anchored, Component, Context, Failure, FailureKind, HandlerError, Held, Next, Once, Out, Partition, Saved, State,
     States, Stream, Timer, TimerKind,
 };
+pub use runtime::metrics;
 pub use runtime::{ComponentSummary, Counts, Error, Handle, Injection, Running, Simulation, Summary};
 pub use storm_macros::{bolt, spout, topology, tuple};
 /// The tokio that `async` handlers run in.

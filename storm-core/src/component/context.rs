@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::instruments::Instruments;
 use crate::tuple::TaskId;
 
 /// What every task of a run is told.
@@ -31,6 +32,7 @@ pub struct Context {
     pub(crate) simulated: bool,
     pub(crate) call_timeout: Duration,
     pub(crate) waker: Waker,
+    pub(crate) instruments: Arc<Instruments>,
 }
 
 impl Context {

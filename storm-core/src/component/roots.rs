@@ -1,4 +1,4 @@
-//! The tuple trees that one spout executor has out: 16 bytes each, however large the tree.
+//! The tuple trees that one spout executor has out: 20 bytes each, however large the tree.
 //!
 //! A slot is reused only when its sum is back to zero, even if its root failed long before, so a
 //! late report never reaches another root and slots need no generation.
@@ -46,6 +46,10 @@ pub(crate) struct Roots {
     /// By task: the roots that count toward max pending.
     pub(crate) pending: Vec<usize>,
     pub(crate) epoch: u32,
+    /// By slot, what `now` was when its root was emitted.
+    pub(crate) born: Vec<u32>,
+    /// When this step began, in microseconds that wrap.
+    pub(crate) now: u32,
 }
 
 impl Roots {
@@ -55,6 +59,7 @@ impl Roots {
         self.pending[task] += 1;
         if let Some(slot) = self.free.pop_front() {
             self.slots[slot as usize] = root;
+            self.born[slot as usize] = self.now;
             slot as usize
         } else {
             self.grow(root)
@@ -65,6 +70,7 @@ impl Roots {
         let limit = crate::tuple::tag::Tag::SLOTS;
         assert!(self.slots.len() < limit, "one executor cannot have more than {limit} tuples pending");
         self.slots.push(root);
+        self.born.push(self.now);
         self.slots.len() - 1
     }
 

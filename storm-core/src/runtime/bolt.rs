@@ -11,6 +11,7 @@ use super::driver::Injection;
 use super::executor::Role;
 use super::mail::{Body, Control, Envelope, Event, Marker};
 use super::tasks::{Step, Tasks};
+use super::timeline::Activity;
 use super::watermark::Watermarks;
 use super::{settle, timeout};
 use crate::component::describe::Hook;
@@ -158,6 +159,7 @@ impl Bolt {
         let Some(delivery) = &mut self.delivery else { return Ok(false) };
         let Body::Rows { edge, subscription, shipment } = &delivery.envelope.body else { return Ok(false) };
         let generation = Arc::clone(&tasks.generation);
+        let input = tasks.planned().inputs.partition_point(|other| other < edge);
         let (edge, batch) = (&generation.plan().edges[*edge], &shipment.batch);
         let picks = &shipment.picks[*subscription][tasks.tasks[0].context.index..][..tasks.tasks.len()];
         let injecting = tasks.driver.injects(tasks.node);
@@ -181,6 +183,7 @@ impl Bolt {
                 tasks.execute(task, edge, batch, rows)
             };
             delivery.offset += done;
+            tasks.counters(task).received[input].add(done);
             ledger::enter_rows(&mut tasks.out().ledger.consumed, batch, &rows[..done], batch.weight);
             let row = usize::from(rows[done - 1]);
             settle::executed(tasks, task, done, holds, result, || {
@@ -370,6 +373,10 @@ impl Role for Bolt {
             return Ok(false);
         }
         let mut worked = self.delayed.is_none() && self.run_due(tasks)?;
+        if worked {
+            // Ticks and timers are no part of the next inputs' latency.
+            tasks.lap(Activity::Busy, tasks.driver.now());
+        }
         if let Some((then, deadline)) = self.waiting {
             worked |= self.proceed(tasks, then, deadline)?;
         } else if self.delayed.is_some()
@@ -413,6 +420,10 @@ impl Role for Bolt {
 
     fn barriers(&self) -> u64 {
         self.barriers
+    }
+
+    fn is_delayed(&self) -> bool {
+        self.delayed.is_some()
     }
 
     fn can_restart(&self) -> bool {

@@ -105,6 +105,7 @@ impl Coordinator {
     /// The checkpoint that was being written is durable.
     pub(crate) fn committed(&mut self, now: Duration) {
         self.generation.run.counters.checkpoints.add(1);
+        self.generation.run.counters.progress.lock().last_checkpoint = Some(now);
         self.generation.ports.iter().for_each(|port| port.tell(Control::Committed(self.number)));
         self.next_checkpoint =
             now.saturating_add(self.generation.plan().topology.settings.checkpoint_interval);

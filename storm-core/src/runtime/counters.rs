@@ -1,12 +1,17 @@
 //! Exact counts for each task, and the summary that a run returns.
 
 use std::ops::Index;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use parking_lot::Mutex;
 use serde::Serialize;
 
+use super::metrics::{Progress, RecentError};
+use super::timeline::Timeline;
 use crate::component::FailureKind;
+use crate::component::instruments::Instruments;
 use crate::topology::plan::Plan;
 use crate::tuple::TaskId;
 
@@ -39,6 +44,11 @@ pub(crate) struct TaskCounters {
     /// By [`FailureKind`].
     failed: [Counter; 5],
     pub(crate) pending: Counter,
+    /// Inputs executed, for each edge into its bolt.
+    pub(crate) received: Vec<Counter>,
+    pub(crate) timeline: Mutex<Timeline>,
+    pub(crate) instruments: Arc<Instruments>,
+    pub(crate) errors: Mutex<Vec<RecentError>>,
 }
 
 impl TaskCounters {
@@ -60,17 +70,23 @@ impl TaskCounters {
 }
 
 /// The counters of a run, which go on counting across rollbacks.
-#[derive(Debug)]
 pub(crate) struct Counters {
     tasks: Vec<TaskCounters>,
     pub(crate) checkpoints: Counter,
     pub(crate) rollbacks: Counter,
+    pub(crate) progress: Mutex<Progress>,
 }
 
 impl Counters {
     pub(crate) fn new(plan: &Plan) -> Self {
-        let tasks = plan.nodes.iter().flat_map(|node| node.tasks.clone()).map(|_| TaskCounters::default());
-        Self { tasks: tasks.collect(), checkpoints: Counter::default(), rollbacks: Counter::default() }
+        let mut nodes: Vec<_> = plan.nodes.iter().collect();
+        nodes.sort_by_key(|node| node.tasks.start);
+        let tasks = nodes.into_iter().flat_map(|node| {
+            let received = || node.inputs.iter().map(|_| Counter::default()).collect();
+            node.tasks.clone().map(move |_| TaskCounters { received: received(), ..TaskCounters::default() })
+        });
+        let (checkpoints, rollbacks, progress) = Default::default();
+        Self { tasks: tasks.collect(), checkpoints, rollbacks, progress }
     }
 
     pub(crate) fn task(&self, task: TaskId) -> &TaskCounters {

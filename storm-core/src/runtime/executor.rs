@@ -14,6 +14,7 @@ use super::mail::{Control, Event, Fault};
 use super::resume::Restored;
 use super::spout::Spout;
 use super::tasks::{Step, Tasks, panic_text};
+use super::timeline::Activity;
 use crate::component::describe::Hook;
 use crate::component::{Failure, FailureKind};
 
@@ -43,6 +44,10 @@ pub(crate) trait Role {
     /// How many barriers it has passed on.
     fn barriers(&self) -> u64 {
         0
+    }
+    /// A test is drawing out a handler call, so it is busy between steps.
+    fn is_delayed(&self) -> bool {
+        false
     }
     /// A task that panics now can be restarted without repeating or skipping a handler.
     fn can_restart(&self) -> bool {
@@ -105,6 +110,8 @@ impl Executor {
         self.attempt(|this| {
             let now = this.tasks.driver.now();
             this.tasks.out().now = now;
+            this.tasks.out().roots.now = now.as_micros() as u32;
+            this.tasks.start_clock(now);
             this.tasks.out().watch.set_attention(brief);
             let worked = match this.state {
                 _ if this.tasks.generation.halted().is_some() => return this.close(),
@@ -149,13 +156,24 @@ impl Executor {
         // Handlers have their own guard. This one catches a state's `Default` or `Drop`, and us.
         let result = catch_unwind(AssertUnwindSafe(|| action(self)))
             .unwrap_or_else(|panic| Err(self.tasks.fault(0, FailureKind::Panic, panic_text(&*panic), false)));
-        result.unwrap_or_else(|fault| {
+        let worked = result.unwrap_or_else(|fault| {
             if let Err(fault) = self.recover(fault) {
                 self.state = State::Faulted;
                 self.tasks.send(Event::Fault(fault));
             }
             true
-        })
+        });
+        self.stop_clock(worked);
+        worked
+    }
+
+    fn stop_clock(&mut self, worked: bool) {
+        let running = matches!(self.state, State::Running);
+        if !(running && self.role.is_delayed()) {
+            let now = if worked { self.tasks.driver.now() } else { self.tasks.out().now };
+            let blocked = running && self.tasks.router().0.is_congested();
+            self.tasks.lap(if blocked { Activity::Blocked } else { Activity::Idle }, now);
+        }
     }
 
     fn open(&mut self) -> Step<bool> {

@@ -99,7 +99,9 @@ impl Generation {
             changed: AtomicBool::new(true),
             repeating: AtomicBool::new(false),
         };
-        (Arc::new(generation), starts)
+        let generation = Arc::new(generation);
+        run.counters.progress.lock().generation = Arc::downgrade(&generation);
+        (generation, starts)
     }
 
     pub(crate) fn plan(&self) -> &Plan {

@@ -25,6 +25,8 @@ impl Tasks {
         let mut block = [0; BLOCK];
         let mut ids: &mut [u32] = &mut [];
         if self.description().inputs[edge.input].stateful {
+            // Looking its keys up is part of its time.
+            self.enter(task);
             rows = &rows[..rows.len().min(BLOCK)];
             ids = &mut block[..rows.len()];
             let keys = &mut self.tasks[task].keys;

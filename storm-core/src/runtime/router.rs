@@ -23,6 +23,7 @@ use super::mail::{Body, Control, Envelope, Marker, Selection, Shipment, Window};
 use super::pace::Pace;
 use super::retry::Kept;
 use super::tasks::panic_text;
+use super::timeline::Activity;
 use super::watermark::{Clock, Marking};
 use crate::component::emitter::{Emitter, Outlet, StreamOut};
 use crate::component::ledger::{self, Ledger};
@@ -187,6 +188,9 @@ impl Outlet for Door {
             // Time blocked here does not count toward the input's timeout.
             let executing = out.watch.executing();
             out.watch.set_executing(Tag::NONE);
+            let run = Arc::clone(&router.generation.run);
+            let timeline = &run.counters.task(out.task).timeline;
+            timeline.lock().turn(Activity::Blocked, self.driver.now());
             while !router.has_credit(stream) && router.generation.halted().is_none() {
                 // Receivers on other streams should not wait for this one.
                 router.flush(out, None);
@@ -194,6 +198,7 @@ impl Outlet for Door {
                     break;
                 }
             }
+            timeline.lock().turn(Activity::Busy, self.driver.now());
             out.watch.set_executing(executing);
         }
         router.ship(out, stream);

@@ -200,6 +200,7 @@ impl Simulation {
     /// Moves the clock on to `time`, running nothing.
     pub fn set_time(&mut self, time: Duration) {
         self.scheduler.world.now.set(time.max(self.now()));
+        self.supervisor.run.counters.progress.lock().set_time(self.now());
     }
 
     /// Whether the run takes checkpoints.

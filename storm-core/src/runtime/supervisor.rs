@@ -14,6 +14,7 @@ use super::coordinator::{Coordinator, Wishes};
 use super::counters::{Counters, Summary};
 use super::generation::{Generation, Halt, Run};
 use super::mail::{Event, Events, Fault, Request};
+use super::metrics::Status;
 use super::rebalance::Rebalance;
 use super::resume::{self, Restored};
 use super::store::Store;
@@ -48,6 +49,8 @@ pub(crate) struct Supervisor {
     /// When the next generation starts, while there is none.
     start_at: Duration,
     wishes: Wishes,
+    /// Why the newest generation is being opened.
+    opening: Status,
     /// The first is being carried out.
     rebalances: VecDeque<Rebalance>,
     /// The plan that it asks for, until a generation starts with that.
@@ -88,6 +91,7 @@ impl Supervisor {
             halting: None,
             start_at: Duration::ZERO,
             wishes: Wishes { active: true, stop: false, hand_over: false },
+            opening: Status::Starting,
             rebalances: VecDeque::new(),
             next_plan: None,
             drain_deadline: Duration::MAX,
@@ -121,6 +125,30 @@ impl Supervisor {
 
     /// Handles events and what is due. Returns the run's result once there is one.
     pub(crate) fn step(&mut self, now: Duration, host: &mut dyn Host) -> Option<Result<Summary, Error>> {
+        let result = self.decide(now, host);
+        let status = match &result {
+            Some(Ok(_)) => Status::Finished,
+            Some(Err(_)) => Status::Failed,
+            None => self.status(),
+        };
+        self.run.counters.progress.lock().note(status, now);
+        result
+    }
+
+    fn status(&self) -> Status {
+        let opened = self.coordinator.as_ref().is_some_and(Coordinator::has_opened);
+        match &self.halting {
+            Some(Halting { rollback: None, .. }) => Status::Stopping,
+            Some(_) => Status::Recovering,
+            None if self.wishes.stop => Status::Stopping,
+            None if self.wishes.hand_over => Status::Rebalancing,
+            None if opened && self.wishes.active => Status::Active,
+            None if opened => Status::Inactive,
+            None => self.opening,
+        }
+    }
+
+    fn decide(&mut self, now: Duration, host: &mut dyn Host) -> Option<Result<Summary, Error>> {
         while let Ok(event) = self.events.try_recv() {
             self.on_event(event, now);
         }
@@ -139,6 +167,7 @@ impl Supervisor {
                 tracing::warn!("rolling back to the last checkpoint in {delay:?}: {error}");
                 self.number = self.coordinator.take().map_or(self.number, |coordinator| coordinator.number);
                 self.run.counters.rollbacks.add(1);
+                self.opening = Status::Recovering;
                 self.dropped = self.run.counters.undelivered();
                 self.start_at = now.saturating_add(delay);
                 None
@@ -171,7 +200,7 @@ impl Supervisor {
             let generation = host.launch(&self.run, resume::deal(&self.run.plan(), None)?)?;
             generation.repeating.store(coordinator.generation.repeating.load(Acquire), Release);
             self.coordinator = Some(Coordinator::new(generation, coordinator.number, now));
-            self.wishes.hand_over = false;
+            (self.wishes.hand_over, self.opening) = (false, Status::Rebalancing);
             // Whoever asked may have stopped waiting.
             self.rebalances.pop_front().map(|request| request.answer.send(Ok(())));
         }

@@ -105,6 +105,7 @@ impl Tasks {
                 simulated: generation.run.simulated,
                 call_timeout: plan.node(node).call_timeout.unwrap_or(plan.info.tuple_timeout),
                 waker: Arc::clone(&waker).into(),
+                instruments: Arc::clone(&generation.run.counters.task(id).instruments),
             };
             let keys = Keys::new(planned.key.clone(), [out.rng.next_u64(), out.rng.next_u64()]);
             Task {
@@ -176,6 +177,9 @@ impl Tasks {
         let context = &self.tasks[task].context;
         let failure =
             Failure { component: context.component.clone(), task: context.task_id(), kind, message };
+        if kind != FailureKind::RolledBack {
+            self.generation.run.counters.note_error(&failure, self.driver.now());
+        }
         Box::new(Fault { failure, recoverable })
     }
 
@@ -190,6 +194,9 @@ impl Tasks {
 
     /// Makes `task` the sender of what is emitted next.
     pub(crate) fn enter(&mut self, task: usize) -> &mut Emitter {
+        if self.out().local != task {
+            self.switch_clock(task);
+        }
         let out = self.stage.emitter();
         out.enter_task(self.tasks[task].context.task_id(), task);
         out.lineage.tag = self.tasks[task].tag;

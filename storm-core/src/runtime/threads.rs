@@ -34,14 +34,14 @@ const YIELDS: u32 = 2;
 
 /// The wall clock as the run began, carried on by the monotonic clock.
 #[derive(Clone, Copy)]
-struct Clock(Duration, Instant);
+pub(crate) struct Clock(Duration, Instant);
 
 impl Clock {
     fn start() -> Self {
         Self(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(), Instant::now())
     }
 
-    fn now(self) -> Duration {
+    pub(crate) fn now(self) -> Duration {
         self.0 + self.1.elapsed()
     }
 
@@ -226,6 +226,7 @@ pub(crate) fn supervise(mut supervisor: Supervisor, parker: &Parker) -> Result<S
         Pulse { busy: AtomicUsize::new(0), stopped: AtomicBool::new(false), bell: parker.unparker().clone() };
     let mut threads =
         Threads { clock: Clock::start(), pulse: Arc::new(pulse), handles: Vec::new(), jobs: BTreeMap::new() };
+    supervisor.run.counters.progress.lock().clock = Some(threads.clock);
     loop {
         let now = threads.clock.now();
         if let Some(result) = supervisor.step(now, &mut threads) {

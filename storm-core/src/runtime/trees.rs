@@ -109,11 +109,9 @@ impl Trees {
             if root.charges > timeout::CHARGES {
                 let component = tasks.plan().node_of(task).name.clone();
                 let message = timeout::message(tasks.plan().info.tuple_timeout);
-                self.fail(
-                    tasks,
-                    tag.slot(),
-                    Failure { component, task, kind: FailureKind::Timeout, message },
-                )?;
+                let why = Failure { component, task, kind: FailureKind::Timeout, message };
+                tasks.generation.run.counters.note_error(&why, tasks.driver.now());
+                self.fail(tasks, tag.slot(), why)?;
             }
         }
         Ok(())
@@ -203,6 +201,7 @@ impl Trees {
             result = tasks.call(task, |stage, slot| stage.ack(task, &slot.context, &mut left));
             let acked = &rest[..run - left.len()];
             tasks.counters(task).acked.add(acked.len());
+            tasks.time_acks(task, acked);
             release(tasks, task, acked);
             start += acked.len();
             heard(task, false);
@@ -256,6 +255,7 @@ fn revive(tasks: &mut Tasks, slot: usize, failures: u32, dead: bool) {
     let root = &mut out.roots.slots[slot];
     (root.phase, root.epoch) = (Phase::Out, out.roots.epoch);
     let task = root.task.into();
+    out.roots.born[slot] = out.roots.now;
     if let Some(copy) = router.kept.as_mut().map(|kept| kept.copy(slot)) {
         (copy.failures, copy.dead) = (failures, dead);
     }

@@ -1,6 +1,7 @@
 //! The graph that `topology!` builds, its settings, and the plan of tasks and executors.
 
 pub(crate) mod edge;
+pub(crate) mod graph;
 pub(crate) mod node;
 mod options;
 pub(crate) mod plan;
