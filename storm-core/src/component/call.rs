@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use super::held::Hold;
 use super::keys::Keys;
+use super::table::Table;
 use super::{
     Component, Context, HandlerError, HandlerResult, Held, Out, Saved, State, States, Timer, ledger,
 };
@@ -27,8 +28,8 @@ pub struct Inputs<'a> {
     /// The batch's column for each field that the handler reads.
     pub(crate) columns: &'a [usize],
     pub(crate) rows: &'a [u16],
-    /// The key id of each of `rows`.
-    pub(crate) ids: &'a [u32],
+    /// Where the state of each of `rows` is in the table.
+    pub(crate) places: &'a [u32],
     pub(crate) source: Option<&'a Source>,
     /// By row.
     pub(crate) timers: &'a [Timer],
@@ -47,13 +48,13 @@ pub struct Call<'a, C: Component> {
     pub(crate) inputs: Inputs<'a>,
     pub(crate) effects: Effects<'a>,
     pub(crate) out: &'a mut Out<C>,
-    pub(crate) values: &'a mut [C::State],
+    pub(crate) values: &'a mut Table<C::State>,
 }
 
 impl<'a> Inputs<'a> {
     /// With no rows.
     pub(crate) fn new(context: &'a Context, batch: &'a Batch) -> Self {
-        Self { context, batch, columns: &[], rows: &[], ids: &[], source: None, timers: &[], saved: &[] }
+        Self { context, batch, columns: &[], rows: &[], places: &[], source: None, timers: &[], saved: &[] }
     }
 
     /// The task's context.
@@ -142,9 +143,9 @@ impl<'a, C: Component> Call<'a, C> {
         self,
         mut handler: impl FnMut(usize, &mut C::State, &mut Out<C>) -> HandlerResult,
     ) -> HandlerResult {
-        let (ids, values) = (&self.inputs.ids[..self.inputs.rows.len()], self.values);
+        let (places, slots) = (&self.inputs.places[..self.inputs.rows.len()], &mut self.values.slots[..]);
         each_row(self.inputs, self.out, |at, row, out| {
-            let state = &mut values[ids[at] as usize];
+            let state = &mut slots[places[at] as usize].state;
             let result = handler(row, state, out);
             if out.raw.removing {
                 out.raw.removing = false;

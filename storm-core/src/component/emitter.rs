@@ -242,9 +242,12 @@ impl Emitter {
     }
 
     /// The tag of a new root of the running spout task.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn open_root(&mut self) -> Tag {
         let slot = self.roots.open(self.local);
+        if self.roots.pending[self.local] >= self.roots.max_pending {
+            self.watch.set_attention(true);
+        }
         Tag(Tag::new(self.executor, 0).0 | self.lineage.tag.origin().0).with_slot(slot)
     }
 

@@ -1,9 +1,9 @@
-//! A task's keys: a flat table from each key to a small id, which indexes its state and timers.
+//! A task's keys, each with a small id that stays the same for as long as the key has state.
 //!
-//! The table knows nothing of the state's type, so a whole block of rows is looked up, with its
-//! cache misses overlapping, before any handler runs. Each table has a salt of its own and hashes
-//! the key itself, so neither another table's order nor keys made to collide in the public routing
-//! hash can pile up in it.
+//! This is the half of a state table that does not depend on the state's type. It packs and hashes
+//! a block of rows' keys for [`Table`](super::table::Table) to look up. Each task has a salt of its
+//! own and hashes the key itself, so neither another table's order nor keys made to collide in the
+//! public routing hash can pile up in its table.
 
 use std::hash::{BuildHasher, Hasher};
 
@@ -12,7 +12,7 @@ use foldhash::fast::FixedState;
 use super::timers::Timers;
 use crate::tuple::batch::Batch;
 use crate::tuple::row::bounds;
-use crate::tuple::{Kind, hash, key, raw};
+use crate::tuple::{Kind, hash, key};
 
 /// How many rows are looked up at once.
 pub(crate) const BLOCK: usize = 256;
@@ -21,24 +21,48 @@ pub(crate) const BLOCK: usize = 256;
 const INLINE: usize = 11;
 /// The `high` of a longer key.
 const LONG: u32 = u32::MAX;
-/// Up to this many slots (64 MiB) a table stays a quarter full, where most look-ups take one probe.
-const SPARSE_SLOTS: usize = 1 << 22;
 
 /// A short key's bytes, with its length + 1 in the last. A `high` of zero is no key.
 #[derive(Clone, Copy, Default)]
-struct Slot {
-    /// For a long key: its salted hash in the table, and its place in the arena in `by_id`.
+pub(crate) struct Packed {
+    /// For a long key, its salted hash; in `by_id`, where it is in the arena.
     low: u64,
     high: u32,
-    /// In `by_id`: a long key's length.
-    id: u32,
+    /// Its home in a look-up, its id in a table, and its place in the table in `by_id`.
+    pub(crate) number: u32,
 }
+
+impl Packed {
+    #[inline(always)]
+    fn inline(bytes: u128, len: usize) -> Self {
+        Self { low: bytes as u64, high: (bytes >> 64) as u32 | (len as u32 + 1) << 24, number: 0 }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_empty(self) -> bool {
+        self.high == 0
+    }
+
+    /// Long keys that match may still differ.
+    #[inline(always)]
+    pub(crate) fn matches(self, other: Self) -> bool {
+        (self.low ^ other.low) | u64::from(self.high ^ other.high) == 0
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_long(self) -> bool {
+        self.high == LONG
+    }
+}
+
+/// Looks up packed keys, given a way to get the bytes of the long ones by position.
+pub(crate) type Finder<'f> = &'f mut dyn for<'b> FnMut(&mut Keys, &[Packed], &dyn Fn(usize) -> &'b [u8]);
 
 pub(crate) struct Keys {
     pub(crate) kinds: Vec<Kind>,
-    slots: Vec<Slot>,
-    by_id: Vec<Slot>,
+    by_id: Vec<Packed>,
     free: Vec<u32>,
+    /// Long keys, each after its length as a `u32`.
     arena: Vec<u8>,
     /// How much of the arena belongs to removed keys.
     garbage: usize,
@@ -50,16 +74,22 @@ pub(crate) struct Keys {
     composed: Vec<u8>,
 }
 
-#[inline(always)]
-fn inline(bytes: u128, len: usize) -> Slot {
-    Slot { low: bytes as u64, high: (bytes >> 64) as u32 | (len as u32 + 1) << 24, id: 0 }
+fn counted(arena: &[u8], start: u64) -> &[u8] {
+    let (len, rest) = arena[start as usize..].split_first_chunk().unwrap_or((&[0; 4], &[]));
+    &rest[..u32::from_le_bytes(*len) as usize]
+}
+
+fn push_counted(arena: &mut Vec<u8>, key: &[u8]) -> u64 {
+    let start = arena.len() as u64;
+    arena.extend_from_slice(&(key.len() as u32).to_le_bytes());
+    arena.extend_from_slice(key);
+    start
 }
 
 impl Keys {
     pub(crate) fn new(kinds: Vec<Kind>, salt: [u64; 2]) -> Self {
         Self {
             kinds,
-            slots: vec![Slot::default(); 4],
             by_id: Vec::new(),
             free: Vec::new(),
             arena: Vec::new(),
@@ -81,210 +111,127 @@ impl Keys {
     }
 
     pub(crate) fn contains(&self, id: usize) -> bool {
-        self.by_id[id].high != 0
+        !self.by_id[id].is_empty()
+    }
+
+    /// Where a key is in its table. Adding or removing any key may change that.
+    #[inline]
+    pub(crate) fn place(&self, id: usize) -> usize {
+        self.by_id.get(id).map_or(0, |key| key.number as usize)
+    }
+
+    #[inline]
+    pub(crate) fn set_place(&mut self, id: u32, place: usize) {
+        self.by_id[id as usize].number = place as u32;
     }
 
     /// The key with this id.
     #[inline]
     pub(crate) fn get<'a>(&'a self, id: usize, buffer: &'a mut [u8; 16]) -> &'a [u8] {
         let key = self.by_id[id];
-        if key.high == LONG {
-            return self.long(key);
+        if key.is_long() {
+            return counted(&self.arena, key.low);
         }
         *buffer = (u128::from(key.low) | u128::from(key.high) << 64).to_le_bytes();
         &buffer[..(key.high >> 24) as usize - 1]
     }
 
-    fn long(&self, key: Slot) -> &[u8] {
-        &self.arena[key.low as usize..][..key.id as usize]
-    }
-
-    fn pack(&self, key: &[u8]) -> Slot {
-        if key.len() <= INLINE {
-            return inline(hash::padded(key), key.len());
-        }
-        let mut hasher = FixedState::with_seed(self.salt[0]).build_hasher();
-        hasher.write(key);
-        Slot { low: hasher.finish(), high: LONG, id: 0 }
-    }
-
     /// The slot where probing for `key` starts, once masked to the table's size.
     #[inline(always)]
-    fn home(&self, key: Slot) -> u32 {
+    pub(crate) fn home(&self, key: Packed) -> u32 {
         let mixed = hash::fold(key.low ^ self.salt[0], u64::from(key.high) ^ self.salt[1]);
         // Under an unlucky salt, one round leaves consecutive numbers in clusters.
         (mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
     }
 
-    /// Sets `ids` to the id of the key of each of `rows`, at most [`BLOCK`], adding new keys.
-    pub(crate) fn look_up(&mut self, batch: &Batch, columns: &[usize], rows: &[u16], ids: &mut [u32]) {
+    #[inline(always)]
+    fn with_home(&self, key: Packed) -> Packed {
+        Packed { number: self.home(key), ..key }
+    }
+
+    pub(crate) fn pack(&self, key: &[u8]) -> Packed {
+        self.with_home(if key.len() <= INLINE {
+            Packed::inline(hash::padded(key), key.len())
+        } else {
+            let mut hasher = FixedState::with_seed(self.salt[0]).build_hasher();
+            hasher.write(key);
+            Packed { low: hasher.finish(), high: LONG, number: 0 }
+        })
+    }
+
+    /// Packs the keys of `rows`, at most [`BLOCK`], and hands them to `find`.
+    pub(crate) fn pack_rows(&mut self, batch: &Batch, columns: &[usize], rows: &[u16], find: Finder<'_>) {
         self.added.clear();
+        let mut block = [Packed::default(); BLOCK];
+        let packed = &mut block[..rows.len()];
+        let cells = packed.iter_mut().zip(rows.iter().map(|&row| usize::from(row)));
         match self.kinds[..] {
             [kind] if kind.is_word() => {
                 let words = batch.column(columns[0]).words;
-                self.look_up_by(ids, |_, at| inline(words[usize::from(rows[at])].into(), 8), |_| &[]);
+                cells.for_each(|(key, row)| *key = self.with_home(Packed::inline(words[row].into(), 8)));
+                find(self, packed, &|_| &[]);
             }
             [kind] => {
                 let column = batch.column(columns[0]);
                 let buffer = column.buffer(kind);
-                let span = |at: usize| bounds(column.words[usize::from(rows[at])]);
-                let bytes = |at| &buffer[span(at).0..span(at).1];
-                let pack = |keys: &Self, at| {
-                    let (start, end) = span(at);
-                    match hash::short(buffer, start, end - start) {
-                        Some(key) if end - start <= INLINE => inline(key, end - start),
-                        _ => keys.pack(&buffer[start..end]),
-                    }
-                };
-                self.look_up_by(ids, pack, bytes);
+                for (key, row) in cells {
+                    let (start, end) = bounds(column.words[row]);
+                    *key = match hash::short(buffer, start, end - start) {
+                        Some(short) if end - start <= INLINE => {
+                            self.with_home(Packed::inline(short, end - start))
+                        }
+                        _ => self.pack(&buffer[start..end]),
+                    };
+                }
+                find(self, packed, &|at| {
+                    let (start, end) = bounds(column.words[usize::from(rows[at])]);
+                    &buffer[start..end]
+                });
             }
             _ => {
                 let mut composed = std::mem::take(&mut self.composed);
                 let mut ends = [0; BLOCK + 1];
-                for (&row, end) in rows.iter().zip(&mut ends[1..]) {
-                    key::encode(batch, columns, &self.kinds, row.into(), &mut composed);
-                    *end = composed.len();
+                for (at, (key, row)) in cells.enumerate() {
+                    key::encode(batch, columns, &self.kinds, row, &mut composed);
+                    ends[at + 1] = composed.len();
+                    *key = self.pack(&composed[ends[at]..]);
                 }
-                let bytes = |at: usize| &composed[ends[at]..ends[at + 1]];
-                self.look_up_by(ids, |keys, at| keys.pack(bytes(at)), bytes);
+                find(self, packed, &|at| &composed[ends[at]..ends[at + 1]]);
                 composed.clear();
                 self.composed = composed;
             }
         }
     }
 
-    #[inline(always)]
-    fn look_up_by<'a>(
-        &mut self,
-        ids: &mut [u32],
-        pack: impl Fn(&Self, usize) -> Slot,
-        bytes: impl Fn(usize) -> &'a [u8],
-    ) {
-        let mut wanted = [Slot::default(); BLOCK];
-        let mask = self.slots.len() - 1;
-        for (at, key) in wanted[..ids.len()].iter_mut().enumerate() {
-            *key = pack(self, at);
-            key.id = self.home(*key);
-            raw::prefetch(&self.slots, key.id as usize & mask);
+    /// Gives a new key an id. Only a long key needs its `bytes`.
+    pub(crate) fn add(&mut self, mut key: Packed, bytes: &[u8], place: usize) -> u32 {
+        key.number = place as u32;
+        if key.is_long() {
+            key.low = push_counted(&mut self.arena, bytes);
         }
-        for (at, (&key, id)) in wanted.iter().zip(ids).enumerate() {
-            *id = match self.find(key, || bytes(at)) {
-                Ok(place) => self.slots[place].id,
-                Err(place) => {
-                    let id = self.add(place, key, bytes(at));
-                    self.added.push((at, id));
-                    id
-                }
-            };
+        if let Some(id) = self.free.pop() {
+            self.by_id[id as usize] = key;
+            return id;
         }
+        assert!(self.by_id.len() < 1 << 31, "one task cannot hold more than 2³¹ keys");
+        self.by_id.push(key);
+        self.by_id.len() as u32 - 1
     }
 
-    /// The slot of `key`, whose `id` is its home, or the empty slot where it belongs.
-    #[inline(always)]
-    fn find<'a>(&self, key: Slot, bytes: impl Fn() -> &'a [u8]) -> Result<usize, usize> {
-        let mask = self.slots.len() - 1;
-        let mut place = key.id as usize & mask;
-        loop {
-            let slot = self.slots[place];
-            if (slot.low ^ key.low) | u64::from(slot.high ^ key.high) == 0 {
-                if key.high != LONG || self.long(self.by_id[slot.id as usize]) == bytes() {
-                    return Ok(place);
-                }
-            } else if slot.high == 0 {
-                return Err(place);
-            }
-            place = (place + 1) & mask;
-        }
-    }
-
-    fn locate(&self, bytes: &[u8]) -> (Slot, Result<usize, usize>) {
-        let mut key = self.pack(bytes);
-        key.id = self.home(key);
-        (key, self.find(key, || bytes))
-    }
-
-    /// The id of `key`, which is added if it is new.
-    pub(crate) fn insert(&mut self, bytes: &[u8]) -> u32 {
-        match self.locate(bytes) {
-            (_, Ok(place)) => self.slots[place].id,
-            (key, Err(place)) => self.add(place, key, bytes),
-        }
-    }
-
-    #[inline(never)]
-    fn add(&mut self, place: usize, key: Slot, bytes: &[u8]) -> u32 {
-        let mut stored = key;
-        if key.high == LONG {
-            (stored.low, stored.id) = (self.arena.len() as u64, bytes.len() as u32);
-            self.arena.extend_from_slice(bytes);
-        }
-        let id = if let Some(id) = self.free.pop() {
-            self.by_id[id as usize] = stored;
-            id
-        } else {
-            assert!(self.by_id.len() < 1 << 31, "one task cannot hold more than 2³¹ keys");
-            self.by_id.push(stored);
-            self.by_id.len() as u32 - 1
-        };
-        self.slots[place] = Slot { id, ..key };
-        let size = self.slots.len();
-        if self.len() > if size < SPARSE_SLOTS { size / 4 } else { size / 8 * 5 } {
-            self.grow();
-        }
-        id
-    }
-
-    #[cold]
-    fn grow(&mut self) {
-        let size = self.slots.len() * 2;
-        let mut slots = Vec::with_capacity(size);
-        raw::prefer_huge_pages(&slots);
-        slots.resize(size, Slot::default());
-        for &slot in self.slots.iter().filter(|slot| slot.high != 0) {
-            let mut place = self.home(slot) as usize & (size - 1);
-            while slots[place].high != 0 {
-                place = (place + 1) & (size - 1);
-            }
-            slots[place] = slot;
-        }
-        self.slots = slots;
-    }
-
-    /// Removes a key and its timers. Its state must be back at the default.
-    pub(crate) fn remove(&mut self, id: u32) {
-        let (_, Ok(mut hole)) = self.locate(self.get(id as usize, &mut [0; 16])) else {
-            unreachable!("every id in use is in the table")
-        };
-        // Close the gap, so that probing needs no tombstones.
-        let mask = self.slots.len() - 1;
-        let mut place = (hole + 1) & mask;
-        while self.slots[place].high != 0 {
-            let home = self.home(self.slots[place]) as usize;
-            if place.wrapping_sub(home) & mask >= place.wrapping_sub(hole) & mask {
-                self.slots[hole] = self.slots[place];
-                hole = place;
-            }
-            place = (place + 1) & mask;
-        }
-        self.slots[hole] = Slot::default();
-
+    /// Frees the id and timers of a key that has left its table.
+    pub(crate) fn forget(&mut self, id: u32) {
         self.timers.iter_mut().for_each(|timers| timers.cancel(id));
         self.free.push(id);
         let key = std::mem::take(&mut self.by_id[id as usize]);
-        if key.high == LONG {
-            self.garbage += key.id as usize;
+        if key.is_long() {
+            self.garbage += counted(&self.arena, key.low).len() + 4;
             if self.garbage > self.arena.len() / 2 + self.by_id.len() {
-                self.compact();
+                let mut arena = Vec::with_capacity(self.arena.len() - self.garbage);
+                for key in self.by_id.iter_mut().filter(|key| key.is_long()) {
+                    key.low = push_counted(&mut arena, counted(&self.arena, key.low));
+                }
+                (self.arena, self.garbage) = (arena, 0);
             }
         }
-    }
-
-    fn compact(&mut self) {
-        let mut arena = Vec::with_capacity(self.arena.len() - self.garbage);
-        for key in self.by_id.iter_mut().filter(|key| key.high == LONG) {
-            let start = std::mem::replace(&mut key.low, arena.len() as u64);
-            arena.extend_from_slice(&self.arena[start as usize..][..key.id as usize]);
-        }
-        (self.arena, self.garbage) = (arena, 0);
     }
 }

@@ -23,6 +23,7 @@ pub(crate) mod partitions;
 pub(crate) mod roots;
 pub(crate) mod stage;
 pub(crate) mod state;
+pub(crate) mod table;
 pub(crate) mod timers;
 pub(crate) mod watch;
 

@@ -22,7 +22,6 @@ pub(crate) enum Phase {
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Root {
-    sum: u64,
     /// How many barriers its executor had sent when it was emitted.
     pub(crate) epoch: u32,
     /// Which of the executor's tasks emitted it.
@@ -41,10 +40,13 @@ impl Root {
 #[derive(Default)]
 pub(crate) struct Roots {
     pub(crate) slots: Vec<Root>,
+    /// By slot, and apart from the rest so that a run of them is added to as a vector.
+    sums: Vec<u64>,
     /// Oldest first: roots mostly end in order, so consecutive rows keep consecutive slots.
     pub(crate) free: VecDeque<u32>,
     /// By task: the roots that count toward max pending.
     pub(crate) pending: Vec<usize>,
+    pub(crate) max_pending: usize,
     pub(crate) epoch: u32,
     /// By slot, what `now` was when its root was emitted.
     pub(crate) born: Vec<u32>,
@@ -53,7 +55,7 @@ pub(crate) struct Roots {
 }
 
 impl Roots {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn open(&mut self, task: usize) -> usize {
         let root = Root { epoch: self.epoch, task: task as u16, phase: Phase::Out, ..Root::default() };
         self.pending[task] += 1;
@@ -66,18 +68,20 @@ impl Roots {
         }
     }
 
+    #[inline(never)]
     fn grow(&mut self, root: Root) -> usize {
         let limit = crate::tuple::tag::Tag::SLOTS;
         assert!(self.slots.len() < limit, "one executor cannot have more than {limit} tuples pending");
         self.slots.push(root);
         self.born.push(self.now);
+        self.sums.push(0);
         self.slots.len() - 1
     }
 
     pub(crate) fn produce(&mut self, entries: &[Entry]) {
         for entry in entries {
-            for root in &mut self.slots[entry.root.slot()..][..entry.count] {
-                root.sum = root.sum.wrapping_add(entry.amount);
+            for sum in &mut self.sums[entry.root.slot()..][..entry.count] {
+                *sum = sum.wrapping_add(entry.amount);
             }
         }
     }
@@ -93,12 +97,20 @@ impl Roots {
     ) {
         for entry in entries {
             let first = entry.root.slot();
-            for (root, slot) in self.slots[first..][..entry.count].iter_mut().zip(first as u32..) {
-                root.sum = root.sum.wrapping_sub(entry.amount);
+            let sums = &mut self.sums[first..][..entry.count];
+            // The top bit is set where a sum becomes zero.
+            let zeros = sums.iter_mut().fold(0, |zeros, sum| {
+                *sum = sum.wrapping_sub(entry.amount);
+                zeros | sum.wrapping_sub(1) & !*sum
+            });
+            if zeros >> 63 == 0 && !into_state {
+                continue;
+            }
+            for ((root, &mut sum), slot) in self.slots[first..].iter_mut().zip(sums).zip(first as u32..) {
                 if into_state && root.phase == Phase::Out {
                     root.phase = Phase::InState;
                 }
-                if root.sum == 0 {
+                if sum == 0 {
                     match std::mem::take(&mut root.phase) {
                         Phase::Out => done.push(slot),
                         Phase::InState => in_state.push(slot),

@@ -5,7 +5,7 @@ use std::any::Any;
 use super::call::{Call, Effects, Inputs};
 use super::describe::Hook;
 use super::emitter::Emitter;
-use super::state::Values;
+use super::table::{Table, Values};
 use super::{Component, Context, Failure, HandlerError, HandlerResult, Next, Out};
 
 /// The most calls of `next_tuple` in a row, so that a spout which emits nothing still yields.
@@ -27,9 +27,9 @@ pub(crate) trait Stage {
     fn values(&mut self, task: usize) -> &mut dyn Values;
     fn handle(&mut self, task: usize, hook: Hook, inputs: Inputs<'_>, effects: Effects<'_>) -> HandlerResult;
 
-    /// Calls `next_tuple` while it says `More`, the task has fewer than `max_pending` roots out,
-    /// and the executor's attention is not needed.
-    fn poll(&mut self, task: usize, context: &Context, max_pending: usize) -> Result<Next, HandlerError>;
+    /// Calls `next_tuple` while it says `More` and the executor's attention is not needed, as it
+    /// is when the task reaches max pending.
+    fn poll(&mut self, task: usize, context: &Context) -> Result<Next, HandlerError>;
     /// Acks the roots in `slots`, all of one task, as far as it gets.
     fn ack(&mut self, task: usize, context: &Context, slots: &mut std::slice::Iter<'_, u32>)
     -> HandlerResult;
@@ -40,7 +40,7 @@ pub(crate) trait Stage {
 
 struct Task<C: Component> {
     instance: Option<Box<C>>,
-    values: Vec<C::State>,
+    values: Table<C::State>,
 }
 
 struct Tasks<C: Component> {
@@ -49,7 +49,7 @@ struct Tasks<C: Component> {
 }
 
 pub(crate) fn new_stage<C: Component>(emitter: Emitter, tasks: usize) -> Box<dyn Stage> {
-    let tasks = (0..tasks).map(|_| Task { instance: None, values: Vec::new() }).collect();
+    let tasks = (0..tasks).map(|_| Task { instance: None, values: Table::default() }).collect();
     Box::new(Tasks::<C> { out: Out { raw: emitter, ids: Vec::new() }, tasks })
 }
 
@@ -85,12 +85,12 @@ impl<C: Component> Stage for Tasks<C> {
         live(instance).handle(hook, Call { inputs, effects, out: &mut self.out, values })
     }
 
-    fn poll(&mut self, task: usize, context: &Context, max_pending: usize) -> Result<Next, HandlerError> {
+    fn poll(&mut self, task: usize, context: &Context) -> Result<Next, HandlerError> {
         let (spout, out) = (live(&mut self.tasks[task].instance), &mut self.out);
         let watch = std::sync::Arc::clone(&out.raw.watch);
         for _ in 0..POLLS {
             match spout.next_tuple(context, out)? {
-                Next::More if !watch.needs_attention() && out.raw.roots.pending[task] < max_pending => {}
+                Next::More if !watch.needs_attention() => {}
                 next => return Ok(next),
             }
         }

@@ -8,6 +8,7 @@ use crate::component::call::{Effects, Inputs};
 use crate::component::describe::Hook;
 use crate::component::emitter::KeyOp;
 use crate::component::keys::BLOCK;
+use crate::component::table::Found;
 use crate::component::{FailureKind, Timer, TimerKind};
 use crate::topology::plan::EdgePlan;
 use crate::tuple::batch::{ALL_ROWS, Batch};
@@ -22,22 +23,21 @@ impl Tasks {
         batch: &Batch,
         mut rows: &[u16],
     ) -> (usize, Step) {
-        let mut block = [0; BLOCK];
-        let mut ids: &mut [u32] = &mut [];
+        let mut block = [[0; BLOCK]; 2];
+        let [mut ids, mut places]: [&mut [u32]; 2] = [&mut [], &mut []];
         if self.description().inputs[edge.input].stateful {
             // Looking its keys up is part of its time.
             self.enter(task);
             rows = &rows[..rows.len().min(BLOCK)];
-            ids = &mut block[..rows.len()];
+            [ids, places] = block.each_mut().map(|block| &mut block[..rows.len()]);
             let keys = &mut self.tasks[task].keys;
-            keys.look_up(batch, &edge.key_columns, rows, ids);
-            self.stage.values(task).prepare(keys.id_bound(), ids);
+            self.stage.values(task).look_up(keys, batch, &edge.key_columns, rows, Found { ids, places });
         }
         let result = self.call(task, |stage, Task { context, keys, .. }| {
             let inputs = Inputs {
                 columns: &edge.columns,
                 rows,
-                ids,
+                places,
                 source: Some(&edge.source),
                 ..Inputs::new(context, batch)
             };
@@ -48,7 +48,7 @@ impl Tasks {
         let keys = &mut self.tasks[task].keys;
         while let Some((at, id)) = keys.added.pop() {
             if at >= done {
-                keys.remove(id);
+                self.stage.values(task).remove(keys, id);
             }
         }
         let applied = self.apply_key_ops(task, ids.get(..done).unwrap_or_default());
@@ -86,8 +86,7 @@ impl Tasks {
 
     fn remove_key(&mut self, task: usize, id: u32) {
         if self.tasks[task].keys.contains(id as usize) {
-            self.stage.values(task).reset(id);
-            self.tasks[task].keys.remove(id);
+            self.stage.values(task).remove(&mut self.tasks[task].keys, id);
         }
     }
 
@@ -117,8 +116,11 @@ impl Tasks {
             // These run to their end: nothing else may see some keys done and others not.
             self.out().watch.set_attention(false);
             let (rows, ids) = (&ALL_ROWS[start..ids.len()], &ids[start..]);
+            let places = &mut [0; BLOCK][..ids.len()];
+            self.stage.values(task).locate(&self.tasks[task].keys, ids, places);
             let result = self.call(task, |stage, Task { context, keys, .. }| {
-                let inputs = Inputs { columns: &columns, rows, ids, timers, ..Inputs::new(context, &batch) };
+                let inputs =
+                    Inputs { columns: &columns, rows, places, timers, ..Inputs::new(context, &batch) };
                 stage.handle(task, hook, inputs, Effects { keys, save: &mut Vec::new() })
             });
             let done = self.out().at + 1;
@@ -182,7 +184,7 @@ impl Tasks {
             for id in (0..keys.id_bound()).filter(|&id| keys.contains(id)) {
                 let timers = TimerKind::ALL.map(|kind| keys.timers[kind as usize].get(id as u32));
                 Entry::write(&mut bytes, keys.get(id, &mut [0; 16]), timers, |bytes| {
-                    values.encode(id, bytes)
+                    values.encode(keys, id, bytes)
                 })
                 .map_err(|error| format!("its `#[state]` cannot be saved: {error}"))?;
             }
@@ -195,10 +197,8 @@ impl Tasks {
             let values = stage.values(task);
             for entry in Entry::all(entries) {
                 let entry = entry?;
-                let id = keys.insert(entry.key);
-                values.prepare(keys.id_bound(), &[]);
-                values
-                    .decode(id, entry.state)
+                let id = values
+                    .restore(keys, entry.key, entry.state)
                     .map_err(|error| format!("its `#[state]` has changed: {error}"))?;
                 for (timers, at) in keys.timers.iter_mut().zip(entry.timers) {
                     at.inspect(|&at| timers.set(id, at));

@@ -65,6 +65,7 @@ impl Spout {
         let (clocks, max_pending) = (SpoutClock::all(plan, tasks.node), plan.topology.settings.max_pending);
         let out = tasks.stage.emitter();
         out.roots.pending = vec![0; tasks.tasks.len()];
+        out.roots.max_pending = max_pending;
         out.timed = !clocks.is_empty();
         for task in &mut tasks.tasks {
             let partition = out.timed.then(|| out.partitions.open(task.context.task_id()));
@@ -145,7 +146,7 @@ impl Spout {
         };
         let (before, now) = (emitted(tasks), tasks.out().now);
         tasks.tasks[task].wake_at = None;
-        let next = tasks.call(task, |stage, slot| stage.poll(task, &slot.context, self.max_pending))?;
+        let next = tasks.call(task, |stage, slot| stage.poll(task, &slot.context))?;
         let worked = next != Next::Idle || emitted(tasks) != before;
         let out = tasks.stage.emitter();
         if let Some(partition) = out.implicit[task] {

@@ -103,7 +103,7 @@ impl Batch {
     #[inline(always)]
     pub(crate) fn push(&mut self, write: impl FnOnce(&mut RowWriter<'_>)) {
         let row = self.len;
-        write(&mut RowWriter { batch: self, row });
+        write(&mut RowWriter { stride: self.stride, batch: self, row });
         self.len = row + 1;
     }
 

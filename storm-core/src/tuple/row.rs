@@ -30,6 +30,8 @@ pub trait Tuple: Sized {
 pub struct RowWriter<'a> {
     pub(crate) batch: &'a mut Batch,
     pub(crate) row: usize,
+    /// The batch's, where a write to a cell cannot seem to change it.
+    pub(crate) stride: usize,
 }
 
 #[inline(always)]
@@ -47,7 +49,7 @@ pub(crate) fn bounds(word: u64) -> (usize, usize) {
 impl RowWriter<'_> {
     #[inline(always)]
     pub(crate) fn word(&mut self, column: usize, word: u64) {
-        self.batch.words[column * self.batch.stride + self.row] = word;
+        self.batch.words[column * self.stride + self.row] = word;
     }
 
     #[inline(always)]
@@ -60,7 +62,7 @@ impl RowWriter<'_> {
     pub fn text(&mut self, column: usize, text: &str) {
         if self.is_read(column) {
             let start = self.batch.text.len();
-            if start + text.len() < self.batch.byte_limit || self.last_row(start, text.len()) {
+            if start + text.len() < self.batch.byte_limit || self.batch.last_row(start, text.len()) {
                 raw::append(&mut self.batch.text, text);
                 self.word(column, span(start, text.len()));
             }
@@ -72,7 +74,7 @@ impl RowWriter<'_> {
     pub fn bytes(&mut self, column: usize, bytes: &[u8]) {
         if self.is_read(column) {
             let start = self.batch.bytes.len();
-            if start + bytes.len() < self.batch.byte_limit || self.last_row(start, bytes.len()) {
+            if start + bytes.len() < self.batch.byte_limit || self.batch.last_row(start, bytes.len()) {
                 self.batch.bytes.extend_from_slice(bytes);
                 self.word(column, span(start, bytes.len()));
             }
@@ -89,38 +91,19 @@ impl RowWriter<'_> {
         } else if let Some(bytes) = cast::<Vec<u8>, V>(value) {
             self.bytes(column, bytes);
         } else if self.is_read(column) {
-            self.encoded(column, value);
+            RowWriter { batch: self.batch, ..*self }.encoded(column, value);
         }
     }
 
     fn encoded<V: Value>(&mut self, column: usize, value: &V) {
         let start = self.batch.bytes.len();
         if let Err(error) = codec::encode(value, &mut self.batch.bytes) {
-            return self.refuse(format!("a `{}` cannot be encoded: {error}", codec::type_name::<V>()));
+            return self.batch.refuse(format!("a `{}` cannot be encoded: {error}", codec::type_name::<V>()));
         }
         let len = self.batch.bytes.len() - start;
-        if start + len < self.batch.byte_limit || self.last_row(start, len) {
+        if start + len < self.batch.byte_limit || self.batch.last_row(start, len) {
             self.word(column, span(start, len));
         }
-    }
-
-    /// Ends the batch with this row, and says whether a field of `len` bytes is allowed.
-    #[cold]
-    fn last_row(&mut self, start: usize, len: usize) -> bool {
-        self.batch.limit = 0;
-        let fits = len <= MAX_FIELD && start <= u32::MAX as usize - MAX_FIELD;
-        if !fits {
-            self.refuse(format!(
-                "a field of {len} bytes is past the limit of 1 GiB a field and 3 GiB a tuple"
-            ));
-        }
-        fits
-    }
-
-    #[cold]
-    fn refuse(&mut self, error: String) {
-        self.batch.limit = 0;
-        self.batch.error = Some(error);
     }
 
     /// Writes every cell as it stands in a row of another batch of the same schema.
@@ -136,6 +119,27 @@ impl RowWriter<'_> {
             Kind::Bytes | Kind::Serde => self.bytes(column, from.bytes(row)),
             _ => self.word(column, from.words[row]),
         }
+    }
+}
+
+impl Batch {
+    /// Ends the batch with this row, and says whether a field of `len` bytes is allowed.
+    #[cold]
+    fn last_row(&mut self, start: usize, len: usize) -> bool {
+        self.limit = 0;
+        let fits = len <= MAX_FIELD && start <= u32::MAX as usize - MAX_FIELD;
+        if !fits {
+            self.refuse(format!(
+                "a field of {len} bytes is past the limit of 1 GiB a field and 3 GiB a tuple"
+            ));
+        }
+        fits
+    }
+
+    #[cold]
+    fn refuse(&mut self, error: String) {
+        self.limit = 0;
+        self.error = Some(error);
     }
 }
 
