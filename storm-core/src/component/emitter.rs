@@ -68,6 +68,7 @@ pub(crate) struct Emitter {
     /// A mistake that stops the run as soon as the handler returns.
     pub(crate) fault: Option<String>,
     pub(crate) stop_requested: bool,
+    pub(crate) rollback_forbidden: bool,
 
     pub(crate) ledger: Ledger,
     pub(crate) roots: Roots,
@@ -122,6 +123,7 @@ impl Emitter {
             at: 0,
             fault: None,
             stop_requested: false,
+            rollback_forbidden: false,
             ledger: Ledger::default(),
             roots: Roots::default(),
             retries: false,

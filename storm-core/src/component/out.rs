@@ -136,6 +136,12 @@ impl<C: Component> Out<C> {
         self.raw.stop_requested = true;
     }
 
+    /// Has every failure from now on stop the run instead of rolling it back: for a spout that
+    /// cannot read its input twice, or before returning an error that another try would repeat.
+    pub fn forbid_rollback(&mut self) {
+        self.raw.rollback_forbidden = true;
+    }
+
     /// Sends a record that cannot be processed to this node's `failures` stream. If nothing
     /// subscribes to that, the run stops with the record's position and cause.
     #[allow(clippy::needless_pass_by_value)]

@@ -205,6 +205,7 @@ pub(crate) enum Request {
     Activate(bool),
     Stop,
     Abort,
+    ForbidRollback,
 }
 
 pub(crate) enum Event {

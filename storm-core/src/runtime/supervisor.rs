@@ -58,6 +58,7 @@ pub(crate) struct Supervisor {
     drain_deadline: Duration,
     /// Rollbacks since the last checkpoint.
     rollbacks: u32,
+    may_roll_back: bool,
     /// The highest checkpoint number used.
     number: u64,
     /// The tuples that earlier generations left unexecuted.
@@ -96,6 +97,7 @@ impl Supervisor {
             next_plan: None,
             drain_deadline: Duration::MAX,
             rollbacks: 0,
+            may_roll_back: true,
             number: 0,
             dropped: 0,
             clean: true,
@@ -243,6 +245,7 @@ impl Supervisor {
                 let deadline = now.saturating_add(self.run.plan().topology.settings.drain_timeout);
                 self.drain_deadline = self.drain_deadline.min(deadline);
             }
+            (Event::Request(Request::ForbidRollback), _) => self.may_roll_back = false,
             (Event::Request(Request::Abort), _) => self.halt(self.unfinished(), None, now),
             (Event::Rebalance(request), _) => self.rebalances.push_back(request),
             (Event::Fault(fault), _) => self.on_fault(*fault, now),
@@ -279,7 +282,7 @@ impl Supervisor {
             || self.coordinator.as_ref().is_some_and(Coordinator::has_opened);
         let possible = fault.recoverable && plan.info.checkpoints && began && plan.spouts().all(replays);
         self.rollbacks += 1;
-        let rollback = plan.topology.settings.rollbacks.delay(self.rollbacks).filter(|_| possible);
+        let rollback = plan.topology.settings.rollbacks.delay(self.rollbacks).filter(|_| possible && self.may_roll_back);
         self.halt(Error::Failed(fault.failure), rollback, now);
     }
 

@@ -231,6 +231,9 @@ impl Tasks {
         if task.tag != Tag::NONE {
             task.tag = out.lineage.tag.origin();
         }
+        if std::mem::take(&mut out.rollback_forbidden) {
+            self.generation.run.events.send(Event::Request(Request::ForbidRollback));
+        }
         if std::mem::take(&mut out.stop_requested) {
             self.generation.run.events.send(Event::Request(Request::Stop));
         }
