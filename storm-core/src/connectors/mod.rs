@@ -2,10 +2,12 @@
 
 mod channel;
 mod collect;
+mod file;
 mod iter;
 mod print;
 
 pub use channel::{Channel, Receive};
 pub use collect::{Collect, Collector};
+pub use file::*;
 pub use iter::{Item, Iter};
 pub use print::Print;
