@@ -21,10 +21,12 @@ pub use component::{
 };
 pub use runtime::metrics;
 pub use runtime::{ComponentSummary, Counts, Error, Handle, Injection, Running, Simulation, Summary};
+pub use runtime::store::print_snapshot;
 pub use storm_macros::{bolt, spout, topology, tuple};
 /// The tokio that `async` handlers run in.
 #[cfg(feature = "tokio")]
 pub use tokio;
+pub use topology::Upgrade;
 pub use topology::{EventTime, Node, Retry, Topology};
 pub use tuple::OwnedTuple;
 pub use tuple::{Failed, Field, FieldError, FieldValue, Key, Kind, Schema, TaskId, Tuple, TupleView, Value};
@@ -33,6 +35,7 @@ pub use tuple::{Failed, Field, FieldError, FieldValue, Key, Kind, Schema, TaskId
 pub mod prelude {
     pub use storm_macros::{bolt, spout, topology, tuple};
 
+    pub use crate::Upgrade;
     pub use crate::{
         Context, EventTime, Failed, Failure, FailureKind, Held, Next, Once, Out, Retry, Saved, States, TaskId, Timer,
         TimerKind, Topology, Tuple, TupleView,

@@ -18,7 +18,7 @@ use crate::tuple::batch::Batch;
 use crate::tuple::row::{Column, RowReader};
 use crate::tuple::tag::Tag;
 use crate::tuple::view::Source;
-use crate::tuple::{FieldError, Tuple, TupleView, codec};
+use crate::tuple::{FieldError, Tuple, TupleView, codec, stored};
 
 /// Everything that a call can read. For a handler that runs per key, the rows are keys.
 #[derive(Clone, Copy)]
@@ -104,7 +104,13 @@ impl<'a> Inputs<'a> {
 
     /// Decodes what the component's tasks saved.
     pub fn saved<S: State>(self) -> Result<Saved<S>, HandlerError> {
-        let states = self.saved.iter().map(|bytes| codec::decode_whole(bytes)).collect::<Result<_, _>>()?;
+        let states = self.saved.iter().map(|bytes| stored::decode(bytes)).collect::<Result<_, _>>();
+        let states = states.map_err(|error| {
+            format!(
+                "the type of its saved state has changed: {error}. Convert it with `Upgrade::migrate_saved`, \
+                 or forget it with `Upgrade::drop_state`"
+            )
+        })?;
         Ok(Saved { states, index: self.context.index(), count: self.context.count() })
     }
 }

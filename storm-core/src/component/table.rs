@@ -8,7 +8,7 @@ use std::any::Any;
 use super::State;
 use super::keys::{Keys, Packed};
 use crate::tuple::batch::Batch;
-use crate::tuple::{codec, raw};
+use crate::tuple::{codec, raw, stored};
 
 /// How many keys ahead a slot is prefetched.
 const AHEAD: usize = 24;
@@ -153,7 +153,7 @@ impl<S: State> Values for Table<S> {
         let (mut id, mut place, wanted) = ([0], [0], [keys.pack(key)]);
         self.find_all(keys, &wanted, &|_| key, &mut Found { ids: &mut id, places: &mut place });
         keys.added.clear();
-        self.slots[place[0] as usize].state = codec::decode_whole(state)?;
+        self.slots[place[0] as usize].state = stored::decode(state)?;
         Ok(id[0])
     }
 

@@ -327,7 +327,9 @@ impl Bolt {
 
 /// Whether this bolt has committed, in an earlier run, all that could reach it now.
 fn is_repeating(tasks: &Tasks) -> bool {
-    tasks.generation.repeating.load(Acquire) && tasks.description().has(Hook::Commit)
+    tasks.generation.repeating.load(Acquire)
+        && tasks.description().has(Hook::Commit)
+        && !tasks.generation.run.newcomers.lock().contains(&tasks.node)
 }
 
 /// Executes one row as a test wants it, or returns `None` while the test delays it.

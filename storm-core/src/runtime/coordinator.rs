@@ -54,8 +54,15 @@ pub(crate) struct Coordinator {
     pub(crate) writing: bool,
     /// A part came after the end marker.
     finished_parts: bool,
+    /// How many tuples the spouts had emitted when it started, and when its last checkpoint began.
+    emitted: (u64, u64),
     next_checkpoint: Duration,
     next_sweep: Duration,
+}
+
+fn emitted(generation: &Generation) -> u64 {
+    let tasks = generation.plan().spouts().flat_map(|spout| generation.plan().nodes[spout].tasks.clone());
+    tasks.map(|task| generation.run.counters.task(task).emitted.get()).sum()
 }
 
 impl Coordinator {
@@ -64,6 +71,7 @@ impl Coordinator {
         Self {
             next_checkpoint: now.saturating_add(settings.checkpoint_interval),
             next_sweep: now.saturating_add(timeout::period(settings.tuple_timeout)),
+            emitted: (emitted(&generation), 0),
             generation,
             phase: Phase::Opening,
             told: Wishes { active: false, stop: false, hand_over: false },
@@ -81,6 +89,11 @@ impl Coordinator {
 
     pub(crate) fn has_opened(&self) -> bool {
         self.phase != Phase::Opening
+    }
+
+    /// Whether its last checkpoint covers input that the one it started from did not.
+    pub(crate) fn has_advanced(&self) -> bool {
+        self.emitted.1 > self.emitted.0
     }
 
     pub(crate) fn is_closed(&self) -> bool {
@@ -188,23 +201,24 @@ impl Coordinator {
 
     fn begin_checkpoint(&mut self) {
         (self.taking, self.number) = (true, self.number + 1);
+        self.emitted.1 = emitted(&self.generation);
         self.parts.clear();
         self.tell_spouts(|| Control::Checkpoint(self.number));
     }
 
     fn snapshot(&mut self, finished: bool) -> Snapshot {
         let plan = self.generation.plan();
-        let stateful = (0..plan.nodes.len()).filter(|&node| plan.node(node).description.is_stateful());
-        let components = stateful.map(|node| {
+        let newcomers = self.generation.run.newcomers.lock();
+        let components = (0..plan.nodes.len()).map(|node| {
             let tasks =
                 self.parts.range(plan.nodes[node].executors.clone()).flat_map(|(_, tasks)| tasks.clone());
-            (
-                plan.node(node).name.clone(),
-                ComponentState { shape: Shape::of(plan, node), tasks: tasks.collect() },
-            )
+            let newcomer = finished && self.phase != Phase::Committing && newcomers.contains(&node);
+            let state = ComponentState { shape: Shape::of(plan, node), newcomer, tasks: tasks.collect() };
+            (plan.node(node).name.clone(), state)
         });
+        let (version, components) = (plan.topology.state_version(), components.collect());
         self.writing = true;
-        Snapshot { number: self.number, finished, version: 0, components: components.collect() }
+        Snapshot { number: self.number, finished, version, components }
     }
 
     pub(crate) fn hasten_checkpoint(&mut self) {

@@ -22,6 +22,8 @@ pub(crate) struct Run {
     pub(crate) plan: Mutex<Arc<Plan>>,
     pub(crate) counters: Counters,
     pub(crate) events: Events,
+    /// The nodes that had no part in the `finish` of the snapshot that it resumed from.
+    pub(crate) newcomers: Mutex<std::collections::BTreeSet<usize>>,
     /// The tasks that are on their way to the next generation.
     pub(crate) luggage: Mutex<BTreeMap<TaskId, Luggage>>,
     /// Gives out partition ids, which stay valid when their task moves.

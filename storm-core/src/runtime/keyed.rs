@@ -1,7 +1,9 @@
 //! Calling handlers with their keys' state: for inputs, for every key, and for due timers.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::resume;
 use super::snapshot::Entry;
 use super::tasks::{Step, Task, Tasks};
 use crate::component::call::{Effects, Inputs};
@@ -193,13 +195,22 @@ impl Tasks {
     }
 
     pub(crate) fn restore_keys(&mut self, task: usize, entries: &[u8]) -> Step {
-        self.call(task, |stage, Task { keys, .. }| {
+        let generation = Arc::clone(&self.generation);
+        self.call(task, |stage, Task { keys, context, .. }| {
+            let changed = |error| {
+                let name = context.component();
+                let problem = format!("the type of its `#[state]` has changed: {error}");
+                resume::advise(
+                    generation.plan(),
+                    name,
+                    &problem,
+                    &format!("migrate(\"{name}\", |old: OLD_TYPE| ..)"),
+                )
+            };
             let values = stage.values(task);
             for entry in Entry::all(entries) {
                 let entry = entry?;
-                let id = values
-                    .restore(keys, entry.key, entry.state)
-                    .map_err(|error| format!("its `#[state]` has changed: {error}"))?;
+                let id = values.restore(keys, entry.key, entry.state).map_err(changed)?;
                 for (timers, at) in keys.timers.iter_mut().zip(entry.timers) {
                     at.inspect(|&at| timers.set(id, at));
                 }

@@ -32,6 +32,7 @@ mod threads;
 mod timeline;
 mod timeout;
 mod trees;
+mod upgrade;
 mod watermark;
 
 pub use counters::{ComponentSummary, Counts, Summary};

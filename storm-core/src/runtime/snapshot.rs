@@ -1,10 +1,13 @@
-//! A checkpoint in memory: every stateful component's tasks, with their state still encoded.
+//! A checkpoint in memory: every component's tasks, with their state still encoded.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::topology::plan::Plan;
-use crate::tuple::Kind;
+use crate::tuple::{Field, Kind};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Snapshot {
@@ -19,10 +22,11 @@ pub(crate) struct Snapshot {
 }
 
 /// What a component's state looks like, as far as a later program must match it.
-#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Shape {
-    /// The kind and type name of each field of its key.
-    pub(crate) key: Vec<(Kind, String)>,
+    pub(crate) key: Vec<KeyField>,
+    /// The positions in the key that placed it on a task.
+    pub(crate) placed_by: Vec<usize>,
     /// The type name of its `#[state]`.
     pub(crate) keyed: Option<String>,
     /// The type name of what `save` returns.
@@ -34,17 +38,55 @@ impl Shape {
     pub(crate) fn of(plan: &Plan, node: usize) -> Self {
         let description = &plan.node(node).description;
         Self {
-            key: description.key().iter().map(|field| (field.kind, field.type_name.clone())).collect(),
+            key: description.key().into_iter().map(KeyField::of).collect(),
+            placed_by: plan.nodes[node].placed_by.clone(),
             keyed: description.keyed_state.clone(),
             own: description.task_state.clone(),
         }
+    }
+
+    pub(crate) fn is_stateful(&self) -> bool {
+        self.keyed.is_some() || self.own.is_some()
+    }
+
+    pub(crate) fn kinds(&self) -> Vec<Kind> {
+        self.key.iter().map(|field| field.kind).collect()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct KeyField {
+    /// `None` once it has been migrated, when any name will do.
+    pub(crate) name: Option<String>,
+    pub(crate) kind: Kind,
+    #[serde(rename = "type")]
+    pub(crate) type_name: String,
+}
+
+impl KeyField {
+    pub(crate) fn of(field: &Field) -> Self {
+        Self { name: Some(field.name.to_owned()), kind: field.kind, type_name: field.type_name.clone() }
+    }
+
+    /// The name counts, or totals by `user` would carry on as totals by `item`.
+    pub(crate) fn fits(&self, now: &Self) -> bool {
+        (self.kind, &self.type_name) == (now.kind, &now.type_name)
+            && (self.name.is_none() || self.name == now.name)
+    }
+}
+
+impl fmt::Display for KeyField {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.name.as_deref().unwrap_or("_"), self.type_name)
     }
 }
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct ComponentState {
     pub(crate) shape: Shape,
-    /// By task index.
+    /// It was added after its run had finished, and has yet to get what `finish` emits.
+    pub(crate) newcomer: bool,
+    /// By task index. A component without state has none.
     pub(crate) tasks: Vec<Arc<TaskState>>,
 }
 

@@ -56,7 +56,7 @@ pub(crate) struct Supervisor {
     /// The plan that it asks for, until a generation starts with that.
     next_plan: Option<Plan>,
     drain_deadline: Duration,
-    /// Rollbacks since the last checkpoint.
+    /// Rollbacks since a checkpoint last covered new input.
     rollbacks: u32,
     may_roll_back: bool,
     /// The highest checkpoint number used.
@@ -82,6 +82,7 @@ impl Supervisor {
             events: Events { queue, bell },
             simulated,
             luggage: Mutex::default(),
+            newcomers: Mutex::default(),
             partition_ids: Arc::default(),
         };
         Ok(Self {
@@ -225,6 +226,9 @@ impl Supervisor {
             snapshot = store.load()?;
             self.number = self.number.max(store.last_number()?);
         }
+        if let Some(snapshot) = &mut snapshot {
+            *self.run.newcomers.lock() = resume::prepare(&self.run.plan(), snapshot)?;
+        }
         let finished = snapshot.as_ref().is_some_and(|snapshot| snapshot.finished);
         let restored = resume::deal(&self.run.plan(), snapshot)?;
         for task in self.run.plan().nodes.iter().flat_map(|node| node.tasks.clone()) {
@@ -260,7 +264,10 @@ impl Supervisor {
                 match result {
                     Ok(()) => {
                         coordinator.committed(now);
-                        self.rollbacks = 0;
+                        // A checkpoint of the same place must not let one fault repeat for ever.
+                        if coordinator.has_advanced() {
+                            self.rollbacks = 0;
+                        }
                     }
                     Err(error) => self.halt(error, None, now),
                 }

@@ -6,6 +6,7 @@ pub(crate) mod node;
 mod options;
 pub(crate) mod plan;
 mod rewire;
+pub(crate) mod upgrade;
 mod validate;
 
 use std::any::Any;
@@ -15,6 +16,7 @@ use std::time::Duration;
 
 pub use node::Node;
 pub use options::{EventTime, Retry};
+pub use upgrade::Upgrade;
 
 use crate::component::{Context, HandlerError};
 use edge::Edge;
@@ -48,6 +50,8 @@ pub struct Topology {
     pub(crate) constructors: Vec<Constructor>,
     pub(crate) edges: Vec<Edge>,
     pub(crate) settings: Settings,
+    /// Ascending.
+    pub(crate) upgrades: Vec<Upgrade>,
     pub(crate) mistakes: Vec<String>,
 }
 
@@ -71,7 +75,15 @@ impl Topology {
             rollbacks: Retry::default(),
         };
         let constructors = vec![construct; nodes.len()];
-        Self { name: name.to_owned(), nodes, constructors, edges, settings, mistakes: Vec::new() }
+        Self {
+            name: name.to_owned(),
+            nodes,
+            constructors,
+            edges,
+            settings,
+            upgrades: Vec::new(),
+            mistakes: Vec::new(),
+        }
     }
 
     /// The name of the `topology!` function.

@@ -7,7 +7,10 @@
 use serde::{Serialize, de::DeserializeOwned};
 
 /// Appends the encoding of `value` to `bytes`.
-pub(crate) fn encode<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>) -> Result<(), String> {
+pub(crate) fn encode<T: Serialize + ?Sized>(
+    value: &T,
+    bytes: &mut impl std::io::Write,
+) -> Result<(), String> {
     let mut encoder = rmp_serde::Serializer::new(bytes).with_struct_map().with_human_readable();
     value.serialize(&mut encoder).map_err(|error| error.to_string())
 }
@@ -29,18 +32,6 @@ pub(crate) fn begin_map(len: usize, bytes: &mut Vec<u8>) {
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     let mut decoder = rmp_serde::Deserializer::from_read_ref(bytes).with_human_readable();
     T::deserialize(&mut decoder).map_err(|error| error.to_string())
-}
-
-/// Decodes stored state, refusing a type that would drop part of it.
-pub(crate) fn decode_whole<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
-    let mut decoder = rmp_serde::Deserializer::from_read_ref(bytes).with_human_readable();
-    let mut dropped = None;
-    let value = serde_ignored::deserialize(&mut decoder, |path| dropped = Some(path.to_string()))
-        .map_err(|error| error.to_string())?;
-    match dropped {
-        Some(path) => Err(format!("the stored field `{path}` would be dropped")),
-        None => Ok(value),
-    }
 }
 
 /// The name of `T` without module paths, which moving a type leaves unchanged.

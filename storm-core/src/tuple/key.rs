@@ -12,15 +12,7 @@ use super::{Kind, codec, hash};
 /// Appends the key that `columns` of `row` make.
 pub(crate) fn encode(batch: &Batch, columns: &[usize], kinds: &[Kind], row: usize, key: &mut Vec<u8>) {
     for (index, (&column, &kind)) in columns.iter().zip(kinds).enumerate() {
-        match Part::of(batch.column(column), kind, row) {
-            Part::Word(word) => key.extend_from_slice(&word.to_le_bytes()),
-            Part::Span(span) => {
-                if index + 1 < kinds.len() {
-                    key.extend_from_slice(&(span.len() as u32).to_le_bytes());
-                }
-                key.extend_from_slice(span);
-            }
-        }
+        Part::of(batch.column(column), kind, row).append(index + 1 == kinds.len(), key);
     }
 }
 
@@ -73,11 +65,16 @@ pub(crate) fn decode<K: DeserializeOwned>(
     scratch: &mut Vec<u8>,
 ) -> Result<K, String> {
     scratch.clear();
-    if kinds.len() > 1 {
-        codec::begin_array(kinds.len(), scratch);
-    }
-    parts(key, kinds).try_for_each(|(kind, part)| part.encode(kind, scratch))?;
+    to_value(key, kinds, scratch)?;
     codec::decode(scratch)
+}
+
+/// Appends `key` as [`codec::encode`] would its one field, or a tuple of its fields.
+pub(crate) fn to_value(key: &[u8], kinds: &[Kind], bytes: &mut Vec<u8>) -> Result<(), String> {
+    if kinds.len() > 1 {
+        codec::begin_array(kinds.len(), bytes);
+    }
+    parts(key, kinds).try_for_each(|(kind, part)| part.encode(kind, bytes))
 }
 
 impl<'a> Part<'a> {
@@ -88,6 +85,20 @@ impl<'a> Part<'a> {
         }
         let (start, end) = bounds(word);
         Self::Span(&column.buffer(kind)[start..end])
+    }
+
+    /// Appends it to a key.
+    #[inline(always)]
+    pub(crate) fn append(self, last: bool, key: &mut Vec<u8>) {
+        match self {
+            Self::Word(word) => key.extend_from_slice(&word.to_le_bytes()),
+            Self::Span(span) => {
+                if !last {
+                    key.extend_from_slice(&(span.len() as u32).to_le_bytes());
+                }
+                key.extend_from_slice(span);
+            }
+        }
     }
 
     /// Appends the value as [`codec::encode`] would from its own type.

@@ -13,6 +13,7 @@ mod owned;
 pub(crate) mod raw;
 pub(crate) mod row;
 mod schema;
+pub(crate) mod stored;
 pub(crate) mod tag;
 mod value;
 pub(crate) mod view;

@@ -5,9 +5,9 @@ use std::fmt;
 
 use serde_json::value::RawValue;
 
-use super::codec;
 use super::row::{Column, RowWriter};
 use super::value::{FieldError, Kind, Value, kind_of};
+use super::{codec, stored};
 
 /// One field of a [`Schema`].
 #[derive(Debug, Clone)]
@@ -18,6 +18,8 @@ pub struct Field {
     pub(crate) type_name: String,
     pub(crate) to_json: fn(Column<'_>, usize) -> Result<Box<RawValue>, FieldError>,
     pub(crate) from_json: fn(&str, &mut RowWriter<'_>, usize) -> serde_json::Result<()>,
+    /// Whether its type still gives a stored key these bytes.
+    pub(crate) is_unchanged: fn(&[u8]) -> bool,
 }
 
 impl Field {
@@ -36,6 +38,7 @@ impl Field {
                 row.value(column, &serde_json::from_str::<V>(json)?);
                 Ok(())
             },
+            is_unchanged: stored::is_unchanged::<V>,
         }
     }
 

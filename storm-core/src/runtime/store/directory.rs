@@ -52,7 +52,7 @@ impl Listed {
     }
 }
 
-fn refuse(directory: &Path, problem: impl std::fmt::Display) -> Error {
+pub(super) fn refuse(directory: &Path, problem: impl std::fmt::Display) -> Error {
     Error::State(format!("state directory {}: {problem}", directory.display()))
 }
 

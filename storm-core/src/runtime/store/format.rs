@@ -70,6 +70,7 @@ struct Contents {
 #[derive(Serialize, Deserialize)]
 struct Component {
     shape: Shape,
+    newcomer: bool,
     tasks: Vec<Task>,
 }
 
@@ -116,7 +117,8 @@ pub(super) fn write(snapshot: &Snapshot, topology: &str, name: &str, file: &mut 
             Ok(Task { watermark: task.watermark, saved: append(&task.own)?, keyed: append(&task.keyed)? })
         });
         let tasks = tasks.collect::<io::Result<_>>()?;
-        components.insert(name.clone(), Component { shape: state.shape.clone(), tasks });
+        components
+            .insert(name.clone(), Component { shape: state.shape.clone(), newcomer: state.newcomer, tasks });
     }
     let contents = serde_json::value::to_raw_value(&Contents {
         topology: topology.to_owned(),
@@ -144,12 +146,15 @@ pub(super) fn read(path: &Path) -> Result<(String, Snapshot), Unreadable> {
     let contents: Contents = serde_json::from_str(manifest.snapshot.get())?;
     let mut file = File::open(path.with_file_name(&contents.file))?;
     let mut components = BTreeMap::new();
-    for (name, Component { shape, tasks }) in contents.components {
+    for (name, Component { shape, newcomer, tasks }) in contents.components {
         let tasks = tasks.iter().map(|task| {
             let (own, keyed) = (task.saved.read(&mut file)?, task.keyed.read(&mut file)?);
             Ok(Arc::new(TaskState { watermark: task.watermark, own, keyed }))
         });
-        components.insert(name, ComponentState { shape, tasks: tasks.collect::<Result<_, Unreadable>>()? });
+        components.insert(
+            name,
+            ComponentState { shape, newcomer, tasks: tasks.collect::<Result<_, Unreadable>>()? },
+        );
     }
     let Contents { topology, checkpoint: number, finished, version, .. } = contents;
     Ok((topology, Snapshot { number, finished, version, components }))

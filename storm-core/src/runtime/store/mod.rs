@@ -2,6 +2,7 @@
 
 mod directory;
 mod format;
+mod json;
 
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use parking_lot::Mutex;
 use super::Error;
 use super::snapshot::Snapshot;
 use crate::topology::Topology;
+pub use json::print_snapshot;
 
 pub(crate) trait Store: Send + Sync {
     /// The newest whole snapshot, if there is one.
