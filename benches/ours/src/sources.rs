@@ -1,0 +1,55 @@
+//! The spouts. When acked, each line or pair is a root.
+
+use storm_core::prelude::*;
+
+pub struct Lines {
+    lines: std::iter::Enumerate<std::slice::Iter<'static, &'static str>>,
+    acked: bool,
+}
+
+impl Lines {
+    pub fn new(input: jobs::Lines, task: &Context, acked: bool) -> Self {
+        Self { lines: input.part(task.index(), task.count()).iter().enumerate(), acked }
+    }
+}
+
+#[spout(emits(Line { text: &str }))]
+impl Lines {
+    fn next_tuple(&mut self, out: &mut Out<Self>) -> Next {
+        let Some((number, text)) = self.lines.next() else { return Next::Done };
+        if self.acked {
+            out.emit_with_id(number, Line { text });
+        } else {
+            out.emit(Line { text });
+        }
+        Next::More
+    }
+
+    fn ack(&mut self, _number: usize) {}
+}
+
+#[tuple]
+pub struct Pair {
+    pub key: u64,
+    pub value: u64,
+}
+
+pub struct Pairs<I> {
+    pub pairs: I,
+    pub acked: bool,
+}
+
+#[spout(emits(Pair))]
+impl<I: Iterator<Item = (u64, u64)> + 'static> Pairs<I> {
+    fn next_tuple(&mut self, out: &mut Out<Self>) -> Next {
+        let Some((key, value)) = self.pairs.next() else { return Next::Done };
+        if self.acked {
+            out.emit_with_id(key, Pair { key, value });
+        } else {
+            out.emit(Pair { key, value });
+        }
+        Next::More
+    }
+
+    fn ack(&mut self, _key: u64) {}
+}

@@ -1,0 +1,72 @@
+//! Word count, with the splitter fused onto the spout.
+
+use compact_str::CompactString;
+use jobs::{Map, Tally};
+use storm_core::prelude::*;
+
+use crate::EXECUTORS;
+use crate::sources::Lines;
+
+struct Split;
+
+#[bolt(emits(Word { word: &str }))]
+impl Split {
+    fn execute(&mut self, text: &str, out: &mut Out<Self>) {
+        for word in jobs::word_count::words(text) {
+            out.emit(Word { word });
+        }
+    }
+}
+
+struct Count(Tally);
+
+#[bolt]
+impl Count {
+    fn execute(&mut self, #[key] _word: &str, #[state] count: &mut u64) {
+        *count += 1;
+    }
+
+    fn finish(&mut self, #[key] word: &str, #[state] count: &mut u64) {
+        self.0.word(word, *count);
+    }
+}
+
+#[derive(Default)]
+struct CountInMap(Map<CompactString, u64>);
+
+#[bolt]
+impl CountInMap {
+    fn execute(&mut self, #[key] word: &str) {
+        match self.0.get_mut(word) {
+            Some(count) => *count += 1,
+            None => drop(self.0.insert(word.into(), 1)),
+        }
+    }
+
+    fn finish(&mut self) {
+        let mut tally = Tally::default();
+        self.0.iter().for_each(|(word, &count)| tally.word(word, count));
+    }
+}
+
+topology! {
+    pub fn with_state(input: jobs::Lines, acked: bool) {
+        spout source = |task| Lines::new(input, task, acked), executors = EXECUTORS;
+        bolt split = Split;
+        bolt count = Count(Tally::default()), executors = EXECUTORS;
+
+        source -> split: none;
+        split -> count: fields(word);
+    }
+}
+
+topology! {
+    pub fn with_own_map(input: jobs::Lines) {
+        spout source = |task| Lines::new(input, task, false), executors = EXECUTORS;
+        bolt split = Split;
+        bolt count = CountInMap::default(), executors = EXECUTORS;
+
+        source -> split: none;
+        split -> count: fields(word);
+    }
+}
