@@ -1,6 +1,6 @@
 //! The type of a field, as a tuple struct declares it or a handler reads it.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::visit_mut::{self, VisitMut};
 use syn::{Lifetime, Type, TypeReference};
@@ -49,7 +49,7 @@ impl FieldType {
                 _ => "a tuple borrows only as plain `&str` or `&[u8]`, so write that, or a type that owns its data",
             };
             report.error(ty, format!("`{}` cannot be a tuple field: {fix}", show(ty)));
-            Self::Owned(report.poison().unwrap_or_default())
+            Self::Owned(Site::new(Span::call_site()).poisoned(&report.poison().unwrap_or_default()))
         })
     }
 

@@ -8,6 +8,8 @@ mod component;
 mod field;
 mod report;
 mod site;
+#[cfg(test)]
+mod tests;
 mod tokens;
 mod topology;
 mod tuple;

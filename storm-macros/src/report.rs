@@ -29,15 +29,10 @@ impl Report {
         self.errors.len()
     }
 
-    /// A type that silences every error about what uses it. It repeats the latest error, and the
-    /// compiler prints identical errors once.
+    /// An expression that silences every error about what uses it. It repeats the latest error, and
+    /// the compiler prints identical errors once.
     pub fn poison(&self) -> Option<TokenStream> {
         Some(self.errors.last()?.clone().into_iter().next()?.into_compile_error())
-    }
-
-    #[cfg(test)]
-    pub fn messages(&self) -> Vec<String> {
-        self.errors.iter().map(ToString::to_string).collect()
     }
 }
 

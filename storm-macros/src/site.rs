@@ -3,7 +3,7 @@
 use proc_macro_crate::{FoundCrate, crate_name};
 use proc_macro2::{Literal, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
-use syn::Ident;
+use syn::{Generics, Ident, parse_quote};
 
 use crate::tokens::{ends, respan, tree};
 
@@ -44,17 +44,46 @@ impl Site {
         Ident::new(&format!("__storm_{name}"), Span::call_site().resolved_at(self.anchor))
     }
 
+    /// The span for generated code that an error should show at `span`.
+    pub fn span(&self, span: Span) -> Span {
+        span.resolved_at(self.anchor)
+    }
+
     /// Generated `code`, such that an error about it underlines the token at `span`.
     pub fn at(&self, span: Span, code: impl ToTokens) -> TokenStream {
-        respan(code.to_token_stream(), span.resolved_at(self.anchor))
+        respan(code.to_token_stream(), self.span(span))
     }
 
     /// The generated expression `value`, such that an error about it underlines all of `tokens`.
     pub fn over(&self, tokens: impl ToTokens, value: impl ToTokens) -> TokenStream {
-        let (first, last) = ends(tokens);
         let check = self.check();
-        let (function, argument) = (self.at(first, quote!(#check::same)), self.at(last, quote!((#value))));
-        quote!(#function #argument)
+        self.across(tokens, quote!(#check::same(#value)))
+    }
+
+    /// `function(argument)`, such that an error about either underlines all of `tokens`.
+    pub fn call(
+        &self,
+        tokens: impl ToTokens,
+        function: impl ToTokens,
+        argument: impl ToTokens,
+    ) -> TokenStream {
+        let (function, argument) = (self.across(&tokens, function), self.over(&tokens, argument));
+        quote_spanned!(self.span(ends(tokens).1)=> #function(#argument))
+    }
+
+    /// Generated `code`, starting and ending where `tokens` do.
+    pub fn across(&self, tokens: impl ToTokens, code: impl ToTokens) -> TokenStream {
+        let (first, last) = ends(tokens);
+        let mut code: Vec<_> = code.to_token_stream().into_iter().collect();
+        let end = self.at(last, code.pop());
+        let start = self.at(first, quote!(#(#code)*));
+        quote!(#start #end)
+    }
+
+    /// A type that silences errors as the expression `poison` does.
+    pub fn poisoned(&self, poison: &TokenStream) -> TokenStream {
+        let check = self.check();
+        quote!(<[(); #poison] as #check::Settled>::Then<()>)
     }
 
     /// The type that stands for a name: the digits of its FNV-1a hash.
@@ -80,6 +109,16 @@ impl Site {
     pub fn name_table(&self, names: impl IntoIterator<Item = String>) -> TokenStream {
         let check = self.check();
         self.table(names.into_iter().map(|name| (name, quote!(#check::Found<()>))))
+    }
+
+    /// `generics`, with a parameter `__Type` that is `ty`. An impl can make that one of its
+    /// associated types even if `ty` is private.
+    pub fn binding(&self, generics: &Generics, ty: impl ToTokens) -> Generics {
+        let (check, mut generics) = (self.check(), generics.clone());
+        generics.params.push(parse_quote!(__Type));
+        let predicate = parse_quote!((fn(&'static ()) -> #ty): #check::Returns<Type = __Type>);
+        generics.make_where_clause().predicates.push(predicate);
+        generics
     }
 
     /// `ty`, with `'static` for a lifetime that it leaves out.

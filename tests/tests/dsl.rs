@@ -389,7 +389,7 @@ struct Even;
 #[bolt(tick = Duration::from_secs(3600), stateless)]
 impl Even {
     fn execute(&mut self, n: u64, raw: Vec<u8>, tags: &BTreeSet<u8>) -> Result<(), String> {
-        if n % 2 == 0 { Ok(()) } else { Err(format!("{raw:?} {tags:?}")) }
+        if n.is_multiple_of(2) { Ok(()) } else { Err(format!("{raw:?} {tags:?}")) }
     }
 
     fn tick(&mut self) {}

@@ -3,9 +3,9 @@
 use std::any::Any;
 use std::marker::PhantomData;
 
-use super::{Answer, Found, Has, KindSlot, Named, Of, Same, StreamSlot, Table, never_run};
+use super::{Answer, Found, Has, KindSlot, Of, Same, StreamSlot, Table, never_run};
 use crate::component::describe::{StreamDescription, state_name};
-use crate::{Component, Context, Failed, HandlerError, Node, Tuple};
+use crate::{Component, Context, Failed, HandlerError, Node, State, Tuple};
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is neither a spout nor a bolt",
@@ -32,7 +32,7 @@ pub struct BoltRole;
     label = "write `bolt` here"
 )]
 pub trait IsSpout<C, Checked>: Sized {
-    fn check(self, _: Of<C>, _: Of<Checked>) {}
+    fn check(_: Of<C>, _: Of<Checked>, _: Self) {}
 }
 
 #[diagnostic::do_not_recommend]
@@ -43,20 +43,14 @@ impl<C> IsSpout<C, C> for SpoutRole {}
     label = "write `spout` here"
 )]
 pub trait IsBolt<C, Checked>: Sized {
-    fn check(self, _: Of<C>, _: Of<Checked>) {}
+    fn check(_: Of<C>, _: Of<Checked>, _: Self) {}
 }
 
 #[diagnostic::do_not_recommend]
 impl<C> IsBolt<C, C> for BoltRole {}
 
-#[diagnostic::on_unimplemented(
-    message = "spout `{Self}` takes no notice of its task, so each of several would emit everything",
-    label = "more than one task",
-    note = "give it one task, or share out its input: write `|task| ..` and use `task.index()` and `task.count()`, or take the `&Context` in `open`"
-)]
-pub trait SeesTask: Sized {
-    fn check(_: Of<Self>) {}
-}
+/// A spout whose tasks share out its input.
+pub trait SeesTask {}
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` declares its own schema, so its node cannot give it one",
@@ -106,11 +100,9 @@ pub fn added<Kind, T>(_: Kind, _: Of<T>) -> Of<Added<Kind, T>> {
     never_run()
 }
 
-/// The kind and tuple of a stream.
-pub fn port<P: IsOf<Type: Port<C>>, C>(
-    _: P,
-    _: Of<C>,
-) -> (<P::Type as Port<C>>::Kind, Of<<P::Type as Port<C>>::Tuple>) {
+type KindAndTuple<P, C> = (<P as Port<C>>::Kind, Of<<P as Port<C>>::Tuple>);
+
+pub fn port<P: IsOf<Type: Port<C>>, C>(_: P, _: Of<C>) -> KindAndTuple<P::Type, C> {
     never_run()
 }
 
@@ -124,11 +116,14 @@ impl<T> IsOf for Of<T> {
 }
 
 /// One input of a bolt.
-pub trait Input: Named {
+pub trait Input {
+    type Name;
     /// [`ByName`](super::ByName) or [`AnyFields`](super::AnyFields).
     type Needs;
     /// [`Unkeyed`](super::Unkeyed), or a type with the same methods that asks for more.
     type Keys;
+    /// The slot of its `#[whole]` struct, or [`AnyTuple`](super::AnyTuple).
+    type Whole;
 }
 
 /// The inputs that have edges are a table of their names.
@@ -160,6 +155,20 @@ impl<S, E: Into<HandlerError>> Saves<S> for Result<S, E> {
     fn into_result(self) -> Result<S, HandlerError> {
         self.map_err(Into::into)
     }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be state",
+    label = "not a state type",
+    note = "state is a `Default + Send` type that derives serde's `Serialize` and `Deserialize`"
+)]
+pub trait StateType {
+    type Checked: State;
+}
+
+#[diagnostic::do_not_recommend]
+impl<S: State> StateType for S {
+    type Checked = S;
 }
 
 pub fn keyed_state<C: Component>() -> String {

@@ -2,76 +2,133 @@
 
 use std::marker::PhantomData;
 
-use super::{Input, IsOf, Of, never_run};
+use super::{Answer, Has, Input, IsOf, Lookup, Of, Table, WholeSlot, never_run};
 use crate::component::HandlerResult;
 use crate::component::call::Call;
 use crate::component::call::Inputs;
 use crate::component::describe::state_name;
 use crate::tuple::row::{Column, RowReader, RowWriter};
-use crate::{Component, Field, FieldError, HandlerError, Key, Saved, State, Value};
+use crate::{Component, Field, FieldError, HandlerError, Key, Saved, State, Tuple, Value};
 
-/// `F` mirrors this tuple: it has an [`Of`] for each field, a [`FieldList`] impl, and a method
-/// `read_by` whose bound is located at the fields, so that an error quotes them.
+/// A tuple's fields, or what an edge's renames make of them.
 #[diagnostic::on_unimplemented(
     message = "the fields of `{Self}` are not known here",
     label = "this needs a stream with known fields",
     note = "a stream whose tuple is a type parameter can only feed a `#[whole]` or `TupleView` parameter"
 )]
-pub trait HasFields<F> {}
-
-pub trait FieldList {
+pub trait HasFields {
+    type Tuple;
+    /// The type of each field, by name.
     type Table;
+    /// A struct with the tuple's field names, each an [`Of`] that name. The bound of its method
+    /// `read_by` is located at the tuple's fields, so that an error about it quotes them.
+    type Mirror;
 }
 
-pub fn fields<T: HasFields<F>, F>(_: Of<T>) -> F {
+pub fn fields<T: HasFields>(_: Of<T>) -> T::Mirror {
     never_run()
 }
 
-/// Bolt `Self` can take, on its input `I`, tuples `T` whose fields after renaming are `F`.
-pub trait Reads<I, T, F> {}
+type TypeOfField<T, N> = <Lookup<<T as HasFields>::Table, N> as Answer>::Value<()>;
 
-/// The input names fields.
-pub struct ByName;
+/// The type of the field of `T` that has this name.
+pub fn field<N: IsOf, T: HasFields<Table: Table<N::Type>>>(_: N, _: Of<T>) -> Of<TypeOfField<T, N::Type>> {
+    never_run()
+}
+
+/// A tuple `T` as an edge with renames `R` shows it.
+pub struct Renamed<T, R>(PhantomData<(T, R)>);
+
+pub trait Renames<Table> {
+    type Table;
+}
+
+impl<T: HasFields, R: Renames<T::Table>> HasFields for Renamed<T, R> {
+    type Tuple = T;
+    type Table = R::Table;
+    type Mirror = T::Mirror;
+}
+
+pub fn renamed<T: IsOf, R>(_: T, _: R) -> Of<Renamed<T::Type, R>> {
+    never_run()
+}
+
+/// Input number `INPUT` of this bolt finds all of its fields in `T`.
+pub trait Reads<T, const INPUT: usize = 0> {}
+
+/// [`Reads`] from the other side. An error lists the impls of the outermost trait, but not this one.
+pub trait ReadBy<Bolt, const INPUT: usize = 0> {}
+
+impl<T, Bolt: Reads<T, INPUT>, const INPUT: usize> ReadBy<Bolt, INPUT> for T {}
+
+/// Input number `INPUT` names fields.
+pub struct ByName<const INPUT: usize>;
 
 /// The input names no field.
 pub struct AnyFields;
 
 impl AnyFields {
-    pub fn read_by<B: Reads<I, T, Self>, I, T, R>(self, _: Of<B>, _: Of<I>, _: Of<T>, _: Of<R>) {}
+    pub fn read_by<Bolt, T>(self, _: Self, _: Bolt, _: T) {}
 }
 
-pub trait Needs<T, F> {}
+pub trait Needs<T> {
+    type Mirror;
+}
 
-impl<T: HasFields<F>, F> Needs<T, F> for ByName {}
+impl<T: HasFields, const INPUT: usize> Needs<T> for ByName<INPUT> {
+    type Mirror = T::Mirror;
+}
 
-impl<T> Needs<T, Self> for AnyFields {}
+impl<T> Needs<T> for AnyFields {
+    type Mirror = Self;
+}
 
-/// The mirror of `T`, if the input needs it.
-pub fn offered<I: IsOf<Type: Input<Needs: Needs<T, F>>>, T, F>(_: I, _: Of<T>) -> F {
+pub fn needs<I: IsOf<Type: Input>>(_: I) -> <I::Type as Input>::Needs {
     never_run()
 }
 
-/// An edge's renames.
-pub trait Renames {
-    type Applied<F>;
+/// The mirror of `T`, if the input needs it.
+pub fn offered<N: Needs<T::Type>, T: IsOf>(_: N, _: T) -> N::Mirror {
+    never_run()
 }
 
-pub struct NoRenames;
+/// The input has no `#[whole]` parameter.
+pub struct AnyTuple;
 
-impl Renames for NoRenames {
-    type Applied<F> = F;
+/// The struct that an input of `Bolt` takes, when it is offered `T`.
+pub trait Wants<Bolt, T> {
+    type Type;
 }
 
-/// `topology!` implements [`FieldList`] for this through [`RenamedTable`].
-pub struct Renamed<F, R>(PhantomData<(F, R)>);
-
-pub trait RenamedTable<Table> {
-    type Table;
+impl<Bolt, T> Wants<Bolt, T> for AnyTuple {
+    type Type = T;
 }
 
-impl<F: FieldList, R: RenamedTable<F::Table>> FieldList for Renamed<F, R> {
-    type Table = R::Table;
+impl<Bolt: Has<Self>, T, const INDEX: usize> Wants<Bolt, T> for WholeSlot<INDEX> {
+    type Type = Bolt::Type;
 }
+
+type Wanted<I, Bolt, T> = (Of<Bolt>, Of<<<I as Input>::Whole as Wants<Bolt, T>>::Type>);
+
+pub fn wanted<I: IsOf<Type: Input<Whole: Wants<Bolt, T::Type>>>, Bolt, T: IsOf>(
+    _: I,
+    _: Of<Bolt>,
+    _: T,
+) -> Wanted<I::Type, Bolt, T::Type> {
+    never_run()
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`{Bolt}` takes a whole `{Wanted}`, but this stream carries `{Self}`",
+    label = "expected `{Wanted}`, found `{Self}`",
+    note = "use one struct on both sides, or take the fields as separate parameters"
+)]
+pub trait TakenWhole<Bolt, Wanted>: Sized {
+    fn check(_: (Of<Bolt>, Of<Wanted>), _: Of<Self>) {}
+}
+
+#[diagnostic::do_not_recommend]
+impl<Bolt, T> TakenWhole<Bolt, T> for T {}
 
 #[diagnostic::on_unimplemented(
     message = "event time is an `i64` or `u64`, but this field has type `{Self}`",
@@ -149,6 +206,33 @@ pub trait KeyType: Sized {
 
 #[diagnostic::do_not_recommend]
 impl<K: Key> KeyType for K {}
+
+/// As [`FieldType`], for a `#[whole]` parameter.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a tuple",
+    label = "not a tuple",
+    note = "declare it with `#[tuple]`, or with its fields inside `emits(..)`"
+)]
+pub trait WholeType {
+    type At<'a>;
+
+    fn fields() -> Vec<Field>;
+    fn read(inputs: Inputs<'_>, first: usize, row: usize) -> Result<Self::At<'_>, FieldError>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Tuple> WholeType for T {
+    type At<'a> = T::At<'a>;
+
+    fn fields() -> Vec<Field> {
+        T::schema().fields().to_vec()
+    }
+
+    #[inline(always)]
+    fn read(inputs: Inputs<'_>, first: usize, row: usize) -> Result<T::At<'_>, FieldError> {
+        inputs.whole::<T>(first, row)
+    }
+}
 
 /// As [`FieldType`], for what `save` returns.
 #[diagnostic::on_unimplemented(

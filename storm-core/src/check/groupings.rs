@@ -2,7 +2,10 @@
 
 use std::marker::PhantomData;
 
-use super::{DirectStream, Input, IsOf, Lookup, Mask, Named, Of, OrdinaryStream, Table, never_run};
+use super::{
+    Answer, DirectStream, Found, Input, IsOf, Lookup, Mask, Missing, Of, OrdinaryStream, Same, Table,
+    never_run,
+};
 use crate::Tuple;
 use crate::topology::edge::Grouping;
 
@@ -26,7 +29,7 @@ pub mod grouping {
     note = "or remove `direct` from the stream's `emits(..)`, and use `emit` instead of `emit_direct`"
 )]
 pub trait IsOrdinary<C, T>: Sized {
-    fn check(self, _: Of<C>, _: Of<T>) {}
+    fn check(_: Of<C>, _: Of<T>, _: Self) {}
 }
 
 #[diagnostic::do_not_recommend]
@@ -38,7 +41,7 @@ impl<C, T> IsOrdinary<C, T> for OrdinaryStream {}
     note = "or declare the stream as `emits(direct NAME = ..)`, and use `emit_direct` instead of `emit`"
 )]
 pub trait IsDirect<C, T>: Sized {
-    fn check(self, _: Of<C>, _: Of<T>) {}
+    fn check(_: Of<C>, _: Of<T>, _: Self) {}
 }
 
 #[diagnostic::do_not_recommend]
@@ -78,8 +81,8 @@ pub trait FindKey<N> {
     type Answer;
 }
 
-impl<K: Keyed<Table: Table<N::Name>>, N: Named> FindKey<N> for K {
-    type Answer = Lookup<K::Table, N::Name>;
+impl<K: Keyed<Table: Table<N>>, N> FindKey<N> for K {
+    type Answer = Lookup<K::Table, N>;
 }
 
 /// `fields(..)`: before [`shape`] with the names that it lists, and after it with a `Yes` or `No`
@@ -107,18 +110,42 @@ pub fn shape<G, K: Shape<G>>(_: K) -> K::Shape {
     never_run()
 }
 
-/// Two edges into one bolt share out its keys alike, as `Both` says.
-pub trait Agree<Next, Both> {}
+/// Finds the shape of two edges into one bolt, if they share out its keys alike.
+pub trait Agree<Next> {
+    type Answer;
+}
 
-impl<Next> Agree<Next, Next> for Unkeyed {}
+impl<Next> Agree<Next> for Unkeyed {
+    type Answer = Found<Next>;
+}
 
-impl Agree<Unkeyed, Self> for grouping::global {}
+impl Agree<Unkeyed> for grouping::global {
+    type Answer = Found<Self>;
+}
 
-impl Agree<Self, Self> for grouping::global {}
+impl Agree<Self> for grouping::global {
+    type Answer = Found<Self>;
+}
 
-impl<Parts> Agree<Unkeyed, Self> for Fields<Parts> {}
+impl<Parts> Agree<Fields<Parts>> for grouping::global {
+    type Answer = Missing;
+}
 
-impl<Parts> Agree<Self, Self> for Fields<Parts> {}
+impl<Parts> Agree<Unkeyed> for Fields<Parts> {
+    type Answer = Found<Self>;
+}
+
+impl<Parts> Agree<grouping::global> for Fields<Parts> {
+    type Answer = Missing;
+}
+
+impl<Parts: Same<Other>, Other> Agree<Fields<Other>> for Fields<Parts> {
+    type Answer = <Parts::Answer as Answer>::And<Found<Self>>;
+}
+
+pub fn agree<A: Agree<B>, B>(_: A, _: B) -> A::Answer {
+    never_run()
+}
 
 /// What a custom grouping returns. `Form` only keeps the two impls apart.
 #[diagnostic::on_unimplemented(

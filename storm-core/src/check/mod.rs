@@ -5,6 +5,9 @@
 //!
 //! A mistake gives one error because whatever depends on a check takes its types from that check's
 //! result. When the check fails they stay unknown, and the compiler says nothing more about them.
+//!
+//! A rule is a trait whose `Self` is the last thing to become known. The compiler judges it as soon
+//! as `Self` is known, and would otherwise print `_` for the rest, or guess them from the one impl.
 
 mod components;
 mod fields;
@@ -47,6 +50,10 @@ fn never_run<T>() -> T {
     unreachable!("wiring checks are only compiled")
 }
 
+pub fn inner<T>(_: Of<T>) -> T {
+    never_run()
+}
+
 pub trait Settled {
     type Then<T>;
 }
@@ -77,5 +84,6 @@ pub trait Has<Slot> {
 
 pub struct StateSlot;
 pub struct IdSlot;
+pub struct WholeSlot<const INDEX: usize>;
 pub struct StreamSlot<const INDEX: usize>;
 pub struct KindSlot<const INDEX: usize>;

@@ -17,11 +17,6 @@ pub struct Name<
     const H: u8,
 >;
 
-/// A readable type that stands for a [`Name`].
-pub trait Named {
-    type Name;
-}
-
 pub struct Found<V>(PhantomData<V>);
 pub struct Missing;
 pub struct Yes;
@@ -51,9 +46,29 @@ impl Answer for Missing {
     type IsFound = No;
 }
 
-/// [`Found`] when two names, or two digits, are the same.
+/// [`Found`] when two names, digits or masks are the same.
 pub trait Same<Other> {
     type Answer: Answer;
+}
+
+impl Same<Self> for Yes {
+    type Answer = Found<()>;
+}
+
+impl Same<Self> for No {
+    type Answer = Found<()>;
+}
+
+impl Same<No> for Yes {
+    type Answer = Missing;
+}
+
+impl Same<Yes> for No {
+    type Answer = Missing;
+}
+
+impl<A: Same<C>, B: Same<D>, C, D> Same<(C, D)> for (A, B) {
+    type Answer = <A::Answer as Answer>::And<B::Answer>;
 }
 
 pub struct Digit<const N: u8>;

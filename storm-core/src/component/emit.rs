@@ -4,7 +4,7 @@
 //! judges the argument as it is instead of guessing its type from the streams.
 
 use super::{Component, Out, Stream};
-use crate::check::{DirectStream, Has, KindSlot, OrdinaryStream, StreamSlot};
+use crate::check::{DirectStream, Has, KindSlot, OrdinaryStream, Settled, StreamSlot};
 use crate::tuple::{TaskId, Tuple};
 
 /// `emit` sends a `T` to the component's stream number `INDEX`.
@@ -37,16 +37,54 @@ pub trait EmittedDirectlyBy<C, const INDEX: usize>: Tuple {}
 #[diagnostic::do_not_recommend]
 impl<T: Tuple, C: EmitsDirect<T::Static, INDEX>, const INDEX: usize> EmittedDirectlyBy<C, INDEX> for T {}
 
-/// The tuple of a stream that was declared with `Declared`, and is of the kind that is `Needed`.
+/// The tuple of a stream that was declared with `Declared`.
 #[diagnostic::on_unimplemented(
-    message = "this is not an emit of `{Self}` on an `{Needed}`: the stream is an `{Kind}` of `{Declared}`",
-    label = "does not suit the stream",
-    note = "`emit_to` is for ordinary streams and `emit_direct_to` for direct ones"
+    message = "this stream carries `{Declared}`, not `{Self}`",
+    label = "expected `{Declared}`",
+    note = "name the stream that `emits(..)` declares with `{Self}`"
 )]
-pub trait Suits<Declared, Kind, Needed>: Tuple {}
+pub trait CarriedAs<Declared>: Tuple {}
 
 #[diagnostic::do_not_recommend]
-impl<T: Tuple, Declared: Tuple<Static = T::Static>, Kind> Suits<Declared, Kind, Kind> for T {}
+impl<T: Tuple, Declared: Tuple<Static = T::Static>> CarriedAs<Declared> for T {}
+
+/// The kind of stream that a method needs.
+#[diagnostic::on_unimplemented(
+    message = "this method does not suit the stream",
+    label = "`emit_to` is for ordinary streams, and `emit_direct_to` for `direct` ones"
+)]
+pub trait Suits<Needed> {}
+
+#[diagnostic::do_not_recommend]
+impl<Kind> Suits<Kind> for Kind {}
+
+/// The id type of `C`, if that is `Given`.
+#[diagnostic::on_unimplemented(
+    message = "`{C}` has ids of type `{Self}`, but this one is `{Given}`",
+    label = "expected `{Self}`",
+    note = "the id's type is the one that `ack` and `fail` take, or `()` in a spout that has neither"
+)]
+pub trait IdFrom<Given, C> {
+    fn from(id: Given) -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<Id, C> IdFrom<Id, C> for Id {
+    #[inline(always)]
+    fn from(id: Id) -> Id {
+        id
+    }
+}
+
+/// Holds a type back until the last of some arguments is known. An id is then judged as it was
+/// written, and yet one such as `text.into()` is still inferred.
+pub trait Arguments {
+    type Then<T>;
+}
+
+impl<First, Last: Settled> Arguments for (First, Last) {
+    type Then<T> = Last::Then<T>;
+}
 
 type Slot<C, S> = <C as Has<S>>::Type;
 
@@ -65,7 +103,8 @@ impl<C: Component> Out<C> {
     pub fn emit_to<T, const INDEX: usize>(&mut self, _stream: Stream<C, INDEX>, tuple: T)
     where
         C: Has<StreamSlot<INDEX>> + Has<KindSlot<INDEX>>,
-        T: Suits<Slot<C, StreamSlot<INDEX>>, Slot<C, KindSlot<INDEX>>, OrdinaryStream>,
+        T: CarriedAs<Slot<C, StreamSlot<INDEX>>>,
+        Slot<C, KindSlot<INDEX>>: Suits<OrdinaryStream>,
     {
         self.raw.push(INDEX, |row| tuple.write(row));
     }
@@ -79,8 +118,11 @@ impl<C: Component> Out<C> {
     /// Emits from a spout and tracks the tuple's tree: `ack` or `fail` is called with `id`, once.
     #[inline(always)]
     #[allow(clippy::needless_pass_by_value)]
-    pub fn emit_with_id<T: EmittedBy<C, INDEX>, const INDEX: usize>(&mut self, id: C::Id, tuple: T) {
-        let tag = self.open_root(id);
+    pub fn emit_with_id<Id, T: EmittedBy<C, INDEX>, const INDEX: usize>(&mut self, id: Id, tuple: T)
+    where
+        <(Id, T) as Arguments>::Then<C::Id>: IdFrom<Id, C>,
+    {
+        let tag = self.open_root(IdFrom::from(id));
         self.raw.push_tagged(INDEX, tag, |row| tuple.write(row));
     }
 
@@ -102,7 +144,8 @@ impl<C: Component> Out<C> {
     pub fn emit_direct_to<T, const INDEX: usize>(&mut self, _stream: Stream<C, INDEX>, task: TaskId, tuple: T)
     where
         C: Has<StreamSlot<INDEX>> + Has<KindSlot<INDEX>>,
-        T: Suits<Slot<C, StreamSlot<INDEX>>, Slot<C, KindSlot<INDEX>>, DirectStream>,
+        T: CarriedAs<Slot<C, StreamSlot<INDEX>>>,
+        Slot<C, KindSlot<INDEX>>: Suits<DirectStream>,
     {
         self.push_direct(INDEX, task, &tuple);
     }

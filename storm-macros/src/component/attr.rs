@@ -183,7 +183,10 @@ fn parse_struct(
     let mut named = syn::punctuated::Punctuated::new();
     while !inner.is_empty() {
         let parsed = recover(&inner, ',', |input| {
-            let mut field = input.call(syn::Field::parse_named)?;
+            let start = input.span();
+            let mut field = input
+                .call(syn::Field::parse_named)
+                .map_err(|_| Error::new(start, "expected a field's name and type, as in `word: &str`"))?;
             field.vis = parse_quote!(pub);
             document(&mut field.attrs, "A field of the tuple.");
             named.push(field);
@@ -195,7 +198,7 @@ fn parse_struct(
         inherit(param, outer, &quote::quote!(#named).to_string());
     }
     document(&mut attrs, "A tuple that a component emits.");
-    attrs.push(parse_quote!(#[allow(private_interfaces, unreachable_pub, missing_copy_implementations)]));
+    attrs.push(parse_quote!(#[allow(private_bounds, private_interfaces, unreachable_pub, missing_copy_implementations)]));
     Ok(ItemStruct {
         attrs,
         vis: syn::Visibility::Public(Token![pub](ident.span())),

@@ -1,13 +1,12 @@
 //! The `Component` impl, and the description that it gives the planner.
 
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote};
+use quote::{format_ident, quote, quote_spanned};
 use syn::Type;
 
 use super::handler::{Handler, Kind, Takes};
 use super::{Component, Read, Role};
 use crate::site::Site;
-use crate::tokens::{ends, respan};
 
 /// An expression for the `Vec<Field>` of `reads`.
 pub fn describe_fields<'a>(site: &Site, reads: impl Iterator<Item = &'a Read>) -> TokenStream {
@@ -30,21 +29,14 @@ impl Component {
     pub(super) fn expand_runtime(&self, poison: Option<&TokenStream>) -> TokenStream {
         let (krate, private, check) = (self.site.krate(), self.site.private(), self.site.check());
         let mut items = TokenStream::new();
-        let mut slot = |slot: TokenStream, ty: Option<(&Handler, &Type)>| match (ty, poison) {
-            (_, Some(poison)) => poison.clone(),
-            (Some((_, ty)), None) => {
-                items.extend(self.expose(&slot, ty));
-                let (first, last) = ends(ty);
-                let (start, end) = (
-                    respan(quote!(<Self as #check::Has<#check::#slot>>::), first),
-                    respan(quote!(Type), last),
-                );
-                quote!(#start #end)
-            }
-            (None, None) => quote!(()),
+        let mut slot = |slot: TokenStream, ty: Option<(&Handler, &Type)>| {
+            items.extend(self.expose(&slot, ty?.1));
+            Some(quote!(<Self as #check::Has<#check::#slot>>::Type))
         };
-        let (state, id) =
-            (slot(quote!(StateSlot), self.first(Takes::state)), slot(quote!(IdSlot), self.first(Takes::id)));
+        let state = slot(quote!(StateSlot), self.first(Takes::state))
+            .map(|state| self.site.at(self.state_span(), quote!(<#state as #check::StateType>::Checked)));
+        let id = slot(quote!(IdSlot), self.first(Takes::id));
+        let [state, id] = [state, id].map(|ty| poison.cloned().or(ty).unwrap_or(quote!(())));
         let (description, methods) = if poison.is_some() {
             let never = quote!(::core::unreachable!());
             let handle = quote!(fn handle(&mut self, _: #private::Hook, _: #private::Call<'_, Self>) -> #private::HandlerResult { #never });
@@ -52,8 +44,10 @@ impl Component {
         } else {
             (self.describe(), self.expand_dispatch())
         };
+
+        let state_item = quote_spanned!(self.state_span()=> type State = #state;);
         let body = quote! {
-            type State = #state;
+            #state_item
             type Id = #id;
 
             fn describe() -> #private::Description { #description }
@@ -116,10 +110,10 @@ impl Component {
     }
 
     fn describe_input(&self, input: &Handler) -> TokenStream {
-        let (krate, private) = (self.site.krate(), self.site.private());
+        let (check, private) = (self.site.check(), self.site.private());
         let mut reads = describe_fields(&self.site, input.reads());
         if let Some((_, whole)) = input.find(Takes::whole) {
-            reads = quote!([#reads, <#whole as #krate::Tuple>::schema().fields().to_vec()].concat());
+            reads = quote!([#reads, <#whole as #check::WholeType>::fields()].concat());
         }
         let (name, keys, stateful) = (input.input_name(), key_positions(input.reads()), input.is_stateful());
         let any = input.takes(|takes| matches!(takes, Takes::View));

@@ -1,7 +1,7 @@
 //! The methods of `Component` that call the user's handlers.
 
-use proc_macro2::TokenStream;
-use quote::{ToTokens, format_ident, quote};
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::Type;
 
 use super::Component;
@@ -28,9 +28,9 @@ fn pass(param: &Param, value: &TokenStream) -> TokenStream {
 impl Component {
     pub(super) fn expand_dispatch(&self) -> TokenStream {
         let (site, krate, private) = (&self.site, self.site.krate(), self.site.private());
-        let [call, inputs, context, out, id, why] =
-            ["call", "inputs", "context", "out", "id", "why"].map(|name| site.local(name));
-        let this = site.at(proc_macro2::Span::call_site(), quote!(self));
+        let [hook, call, inputs, context, out, id, why] =
+            ["hook", "call", "inputs", "context", "out", "id", "why"].map(|name| site.local(name));
+        let this = site.at(Span::call_site(), quote!(self));
         let tail = quote!(#context: &#krate::Context, #out: &mut #krate::Out<Self>);
         let (mut methods, mut arms) = (Vec::new(), Vec::new());
         for (index, input) in self.inputs().enumerate().filter(|(_, input)| !input.is_async) {
@@ -57,11 +57,13 @@ impl Component {
             };
             methods.push(quote!(#[inline] fn #signature { #result }));
         }
-        quote! {
-            fn handle(&mut #this, __hook: #private::Hook, mut #call: #private::Call<'_, Self>) -> #private::HandlerResult {
-                let #inputs = #call.inputs();
-                let #context = #inputs.context();
-                match __hook {
+        let signature = quote!(fn handle(&mut self, #hook: #private::Hook, mut #call: #private::Call<'_, Self>) -> #private::HandlerResult);
+        let start = quote!(let #inputs = #call.inputs(); let #context = #inputs.context(););
+        let [signature, start] = [signature, start].map(|code| site.at(self.state_span(), code));
+        quote_spanned! {self.state_span()=>
+            #signature {
+                #start
+                match #hook {
                     #(#arms)*
                     _ => ::core::result::Result::Ok(()),
                 }
@@ -73,16 +75,24 @@ impl Component {
 
     fn expand_hook(&self, handler: &Handler, result: &TokenStream) -> TokenStream {
         let [call, out, states] = ["call", "out", "states"].map(|name| self.site.local(name));
+        let take_out = self.site.at(self.state_span(), quote!(let #out = #call.out();));
         if handler.runs_per_key() {
             self.expand_rows(handler)
         } else if handler.takes(|takes| matches!(takes, Takes::States { .. })) {
-            quote!(let (mut #states, #out) = #call.states(); #result)
+            let walk = self.site.at(self.state_span(), quote!(#call.states()));
+            quote!(let (mut #states, #out) = #walk; #result)
         } else if let (Kind::Hook("Save"), Some((_, saved))) = (handler.kind, self.first(Takes::saved)) {
             let check = self.site.check();
-            quote!(let #out = #call.out(); let __saved = #result?; <#saved as #check::SavedType>::save(&__saved, #call))
+            quote!(#take_out let __saved = #result?; <#saved as #check::SavedType>::save(&__saved, #call))
         } else {
-            quote!(let #out = #call.out(); #result)
+            quote!(#take_out #result)
         }
+    }
+
+    /// Every use of the state's type is shown here, so that errors about it are one.
+    pub(super) fn state_span(&self) -> Span {
+        let written = self.first(Takes::state).map(|(_, state)| ends(state).0);
+        written.map_or_else(Span::call_site, |span| self.site.span(span))
     }
 
     /// Calls `handler` for each input or key of a batch.
@@ -90,9 +100,15 @@ impl Component {
         let [call, row, state, out] = ["call", "row", "state", "out"].map(|name| self.site.local(name));
         let Call { setup, result } = self.expand_call(handler);
         if handler.is_stateful() || handler.runs_per_key() {
-            quote!(#setup #call.each_keyed(#[inline(always)] |#row, #state, #out| #result))
+            let span = self.state_span();
+            let (each, params) = (
+                self.site.at(span, quote!(#call.each_keyed)),
+                self.site.at(span, quote!(|#row, #state, #out|)),
+            );
+            quote_spanned!(span=> #setup #each(#[inline(always)] #params { #result }))
         } else {
-            quote!(#setup #call.each(#[inline(always)] |#row, #out| #result))
+            let each = self.site.at(self.state_span(), quote!(#call.each));
+            quote!(#setup #each(#[inline(always)] |#row, #out| #result))
         }
     }
 
@@ -139,12 +155,12 @@ impl Component {
         let (ident, returned) = (&handler.ident, site.local("returned"));
         let this = site.at(ident.span(), quote!(self));
         let output = handler.output.as_ref().map_or(ident.to_token_stream(), ToTokens::to_token_stream);
-        let value = site.over(output, &returned);
+        let convert = |function| site.call(&output, function, &returned);
         let result = match (handler.kind, self.first(Takes::saved)) {
-            (Kind::Position, _) => value,
-            (Kind::NextTuple, _) => quote!(#private::Outcome::<#krate::Next>::into_result(#value)),
-            (Kind::Hook("Save"), Some((_, saved))) => quote!(#check::Saves::<#saved>::into_result(#value)),
-            _ => quote!(#private::Outcome::<()>::into_result(#value)),
+            (Kind::Position, _) => site.over(&output, &returned),
+            (Kind::NextTuple, _) => convert(quote!(#private::Outcome::<#krate::Next>::into_result)),
+            (Kind::Hook("Save"), Some((_, saved))) => convert(quote!(#check::Saves::<#saved>::into_result)),
+            _ => convert(quote!(#private::Outcome::<()>::into_result)),
         };
         let wait = handler.is_async.then(|| quote!(.await));
         Call {
@@ -165,7 +181,12 @@ impl Component {
             Takes::Saved(saved) => pass(param, &quote!(<#saved as #check::SavedType>::saved(#inputs)?)),
             Takes::Whole(whole) => {
                 let first = handler.reads().count();
-                pass(param, &quote!(#inputs.whole::<#whole>(#first, #row)?))
+                let (start, end) = ends(whole);
+                let (open, call) = (
+                    self.site.at(start, quote!(<)),
+                    self.site.at(end, quote!(::read(#inputs, #first, #row))),
+                );
+                pass(param, &quote!(#open #whole as #check::WholeType> #call?))
             }
             Takes::State(own) => {
                 self.agree(handler, own, Takes::state, "state", &local("state"), |ty| quote!(&mut #ty))
@@ -267,11 +288,11 @@ fn same_type(
 ) -> TokenStream {
     let text = on_unimplemented(&escape(message), &format!("expected `{}`", escape(expected)), note);
     let (first, last) = ends(written);
-    let (open, close) = (respan(quote!(Written<), first), respan(quote!(>), last));
+    let (open, close) = (respan(quote!(__Written<), first), respan(quote!(>), last));
     quote! {
-        type Written<T> = T;
-        #text trait SameAs<T> { fn from(value: T) -> Self; }
-        #[diagnostic::do_not_recommend] impl<T> SameAs<T> for T { fn from(value: T) -> T { value } }
+        type __Written<T> = T;
+        #text trait SameAs<T> { fn from(__value: T) -> Self; }
+        #[diagnostic::do_not_recommend] impl<T> SameAs<T> for T { fn from(__value: T) -> T { __value } }
         <#open #own #close as SameAs<#theirs>>::from
     }
 }

@@ -11,7 +11,7 @@ use super::Read;
 use super::streams::refusal;
 use crate::report::list;
 use crate::site::Site;
-use crate::tokens::{ends, escape, name, on_unimplemented, respan, show};
+use crate::tokens::{ends, escape, name, on_unimplemented, respan};
 
 /// A bolt, or what stands in for one whose node has `reads(..)`.
 pub struct Reader<'a> {
@@ -23,9 +23,11 @@ pub struct Reader<'a> {
 }
 
 pub struct Input<'a> {
+    pub index: usize,
     pub ident: Ident,
     pub reads: Vec<&'a Read>,
-    pub whole: Option<&'a Type>,
+    /// It has a `#[whole]` parameter.
+    pub is_whole: bool,
 }
 
 /// `Type: bound`, shown as the parameter `tokens`.
@@ -79,18 +81,19 @@ impl Reader<'_> {
                 &format!("add one, as in `SOURCE -> NODE.{text}: GROUPING;`"),
             );
             items.extend(quote! {
-                #message pub trait #rule<Answer> {}
-                #[diagnostic::do_not_recommend] impl<B> #rule<#check::Found<()>> for B {}
+                #message pub trait #rule {}
+                #[diagnostic::do_not_recommend] impl #rule for #check::Found<()> {}
             });
             let name = self.site.name_type(&text);
-            let bound = bound_at(field, &quote!(__Bolt), &rule, &quote!(#check::Lookup<__Wired, #name>));
+            let bound = bound_at(field, &quote!(#check::Lookup<__Wired, #name>), &rule, &quote!());
             wired.push(quote!(__Wired: #check::Table<#name>, #bound));
         }
+        let all_wired = Ident::new("all_wired", ends(self.ty).0);
         items.extend(quote! {
             pub struct #ident { #(pub #fields: #check::Of<#types>),* }
             impl #ident {
                 #default
-                pub fn all_wired<__Bolt, __Wired>(self, _: #check::Of<__Bolt>, _: __Wired) where #(#wired),* {}
+                pub fn #all_wired<__Wired>(self, _: __Wired) where #(#wired),* {}
             }
         });
         (ident, items)
@@ -113,83 +116,68 @@ impl Reader<'_> {
     }
 
     pub fn expand_input(&self, input: &Input) -> TokenStream {
-        let (check, ident) = (self.site.check(), self.input_type(input));
-        let needs = if input.reads.is_empty() { quote!(AnyFields) } else { quote!(ByName) };
-        let (name, reads) = (self.site.name_type(&name(&input.ident)), self.expand_reads(input));
-        let keyed = self.expand_keys(input);
+        let (check, ident, index) = (self.site.check(), self.input_type(input), input.index);
+        let name = self.site.name_type(&name(&input.ident));
+        let (reads, keyed) = (self.expand_reads(input), self.expand_keys(input));
+        let needs = if reads.is_some() { quote!(ByName<#index>) } else { quote!(AnyFields) };
         let keys = if keyed.is_some() { quote!(Self) } else { quote!(#check::Unkeyed) };
+        let whole = if input.is_whole { quote!(WholeSlot<#index>) } else { quote!(AnyTuple) };
         quote! {
             pub struct #ident;
-            impl #check::Named for #ident { type Name = #name; }
-            impl #check::Input for #ident { type Needs = #check::#needs; type Keys = #keys; }
+            impl #check::Input for #ident {
+                type Name = #name;
+                type Needs = #check::#needs;
+                type Keys = #keys;
+                type Whole = #check::#whole;
+            }
             #reads
             #keyed
         }
     }
 
-    fn expand_reads(&self, input: &Input) -> TokenStream {
+    fn expand_reads(&self, input: &Input) -> Option<TokenStream> {
+        input.reads.first()?;
         let (check, ident, owner) = (self.site.check(), self.input_type(input), self.owner(input));
         let mut items = TokenStream::new();
         let mut rules = Vec::new();
-        if !input.reads.is_empty() {
-            rules.push(quote!(__Fields: #check::FieldList));
-        }
         for read in &input.reads {
-            let (field, wanted) = (&read.name, read.ty.schema());
+            let (field, wanted, shown) = (&read.name, read.ty.schema(), escape(&read.ty.shown()));
             let (has, fits) =
                 (format_ident!("{ident}_finds_{field}"), format_ident!("{ident}_accepts_{field}"));
             let missing = on_unimplemented(
-                &format!(
-                    "{owner} reads field `{field}: {}`, but stream `{{Self}}` has no such field",
-                    escape(&read.ty.shown())
-                ),
-                &format!("`{{Self}}` has no `{field}`"),
+                &format!("{owner} reads field `{field}: {shown}`, but stream `{{Tuple}}` has no such field"),
+                &format!("`{{Tuple}}` has no `{field}`"),
                 &format!(
                     "use the stream's name for it in the handler, or rename it on the edge: `FROM {{{{ {field}: FIELD }}}} -> TO`"
                 ),
             );
             let mismatch = on_unimplemented(
                 &format!(
-                    "{owner} reads field `{field}: {{Wanted}}`, but stream `{{Self}}` has `{field}: {{Found}}`"
+                    "{owner} reads field `{field}: {{Wanted}}`, but stream `{{Tuple}}` gives it `{field}: {{Self}}`"
                 ),
-                "expected `{Wanted}`, found `{Found}`",
+                "expected `{Wanted}`, found `{Self}`",
                 "give the field the same type in the handler and in the stream",
             );
             items.extend(quote! {
-                #missing pub trait #has<Answer> {}
-                #[diagnostic::do_not_recommend] impl<T, V> #has<#check::Found<V>> for T {}
-                #mismatch pub trait #fits<Found, Wanted> {}
-                #[diagnostic::do_not_recommend] impl<T, V> #fits<V, V> for T {}
+                #missing pub trait #has<Tuple> {}
+                #[diagnostic::do_not_recommend] impl<T, V> #has<T> for #check::Found<V> {}
+                #mismatch pub trait #fits<Tuple, Wanted> {}
+                #[diagnostic::do_not_recommend] impl<T, V> #fits<T, V> for V {}
             });
             let name = self.site.name_type(field);
-            let answer = quote!(#check::Lookup<__Fields::Table, #name>);
-            rules.push(quote!(__Fields::Table: #check::Table<#name>));
-            rules.push(bound_at(&read.tokens, &quote!(__Tuple), &has, &answer));
-            let found = quote!(<#answer as #check::Answer>::Value<#wanted>, #wanted);
-            rules.push(bound_at(&read.tokens, &quote!(__Tuple), &fits, &found));
-        }
-        if let Some(whole) = input.whole {
-            let rule = format_ident!("{ident}_takes");
-            let message = on_unimplemented(
-                &format!("{owner} takes a whole `{{Wanted}}`, but this stream carries `{{Self}}`"),
-                "expected `{Wanted}`, found `{Self}`",
-                &format!(
-                    "use one struct on both sides, or read the fields of `{}` as separate parameters",
-                    escape(&show(whole))
-                ),
-            );
-            items.extend(quote! {
-                #message pub trait #rule<Wanted> {}
-                #[diagnostic::do_not_recommend] impl<T> #rule<T> for T {}
-            });
-            rules.push(bound_at(whole, &quote!(__Tuple), &rule, &self.site.with_static(whole)));
+            let answer = quote!(#check::Lookup<__Stream::Table, #name>);
+            let found = quote!(<#answer as #check::Answer>::Value<#wanted>);
+            rules.push(quote!(__Stream::Table: #check::Table<#name>));
+            rules.push(bound_at(&read.tokens, &answer, &has, &quote!(__Stream::Tuple)));
+            rules.push(bound_at(&read.tokens, &found, &fits, &quote!(__Stream::Tuple, #wanted)));
         }
         let mut generics = self.generics.clone();
-        generics.params.extend::<[syn::GenericParam; 2]>([parse_quote!(__Tuple), parse_quote!(__Fields)]);
+        generics.params.push(parse_quote!(__Stream: #check::HasFields));
         let (params, _, bounds) = generics.split_for_impl();
-        let (bounds, bolt) = (bounds.into_iter().flat_map(|bounds| &bounds.predicates), self.ty);
-        let reads = respan(quote!(#check::Reads<#ident, __Tuple, __Fields>), ends(bolt).0);
-        quote!(#items impl #params #reads for #bolt where #(#bounds,)* #(#rules),* {})
+        let (bounds, bolt, index) =
+            (bounds.into_iter().flat_map(|bounds| &bounds.predicates), self.ty, input.index);
+        let reads = respan(quote!(#check::Reads<__Stream, #index>), ends(bolt).0);
+        Some(quote!(#items impl #params #reads for #bolt where #(#bounds,)* #(#rules),* {}))
     }
 
     fn expand_keys(&self, input: &Input) -> Option<TokenStream> {
@@ -207,20 +195,20 @@ impl Reader<'_> {
         let other_field = on_unimplemented(&needs, "this field is not part of the key", why);
         let (together, in_key) = (format_ident!("{ident}_allows"), format_ident!("{ident}_is_keyed_by"));
         let table = self.site.name_table(names);
-        let answer = quote!(<Self as #check::FindKey<N>>::Answer, Then);
-        let (is_together, is_in_key) = (
-            bound_at(written, &quote!(G), &together, &quote!()),
-            bound_at(written, &quote!(N), &in_key, &answer),
-        );
+        let is_together = bound_at(written, &quote!(G), &together, &quote!());
+        let is_in_key =
+            bound_at(written, &quote!(<Self as #check::FindKey<N>>::Answer), &in_key, &quote!(Then));
+        let [grouped, grouped_by] =
+            ["grouped", "grouped_by"].map(|method| Ident::new(method, ends(written).0));
         Some(quote! {
             #spreads pub trait #together {}
             #[diagnostic::do_not_recommend] impl<G: #check::KeepsKeysTogether> #together for G {}
-            #other_field pub trait #in_key<Answer, Then> {}
-            #[diagnostic::do_not_recommend] impl<N> #in_key<#check::Found<()>, #check::Of<()>> for N {}
+            #other_field pub trait #in_key<Then> {}
+            #[diagnostic::do_not_recommend] impl #in_key<#check::Of<()>> for #check::Found<()> {}
             impl #check::Keyed for #ident { type Table = #table; }
             impl #ident {
-                pub fn grouped<G>(self, _: G) where #is_together {}
-                pub fn grouped_by<N, V, Then>(self, _: #check::Of<N>, _: V) -> Then
+                pub fn #grouped<G>(self, _: G) where #is_together {}
+                pub fn #grouped_by<N, V, Then>(self, _: #check::Of<N>, _: V) -> Then
                 where
                     Self: #check::FindKey<N>,
                     #is_in_key,

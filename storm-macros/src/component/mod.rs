@@ -108,7 +108,8 @@ pub fn component(role: Role, attr: TokenStream, item: &TokenStream) -> TokenStre
         check::check_component(&component, &mut report);
         component.check_async(&mut report);
     }
-    let expansion = component.expand(report.poison().as_ref(), streams_are_sound);
+    let poison = report.poison().map(|poison| component.site.poisoned(&poison));
+    let expansion = component.expand(poison.as_ref(), streams_are_sound);
     quote!(#report #expansion)
 }
 
@@ -127,7 +128,7 @@ impl Component {
     }
 
     /// The first handler with a parameter of which `pick` returns a type, and that type.
-    fn first<'a>(&'a self, pick: fn(&Takes) -> Option<&Type>) -> Option<(&'a Handler, &'a Type)> {
+    fn first(&self, pick: fn(&Takes) -> Option<&Type>) -> Option<(&Handler, &Type)> {
         let mut handlers = self.inputs().chain(&self.handlers);
         handlers.find_map(|handler| Some((handler, handler.find(pick)?.1)))
     }
@@ -152,10 +153,7 @@ impl Component {
     /// Makes `ty` the component's type in `slot`.
     fn expose(&self, slot: &TokenStream, ty: &Type) -> TokenStream {
         let (check, component) = (self.site.check(), &self.block.header.self_ty);
-        let mut generics = self.block.header.generics.clone();
-        generics.params.push(parse_quote!(__Type));
-        let predicate = parse_quote!((fn(&'static ()) -> #ty): #check::Returns<Type = __Type>);
-        generics.make_where_clause().predicates.push(predicate);
+        let generics = self.site.binding(&self.block.header.generics, ty);
         let (params, _, bounds) = generics.split_for_impl();
         quote!(impl #params #check::Has<#check::#slot> for #component #bounds { type Type = __Type; })
     }
@@ -165,19 +163,19 @@ impl Component {
         let (block, site, check) = (&self.block, &self.site, self.site.check());
         let structs = self.arguments.streams.iter().map(|stream| stream.expand_struct(site));
         let (runtime, emits) = (self.expand_runtime(poison), self.expand_emits(streams_are_sound));
-        let declared = if let Some(poison) = poison {
-            self.implement(
-                &quote!(#check::Declared),
-                &quote!(type Role = #poison; type Streams = #poison; type Inputs = #poison;),
-            )
+        let (types, wiring) = if let Some(poison) = poison {
+            (quote!(type Role = #poison; type Streams = #poison; type Inputs = #poison;), None)
         } else {
             let role = if self.role == Role::Spout { quote!(SpoutRole) } else { quote!(BoltRole) };
             let (streams, streams_items) = self.expand_streams();
             let (inputs, inputs_items) = self.reader().expand_inputs();
+            let wholes = self.inputs().enumerate().filter_map(|(index, input)| {
+                Some(self.expose(&quote!(WholeSlot<#index>), input.find(Takes::whole)?.1))
+            });
             let types = quote!(type Role = #check::#role; type Streams = #streams; type Inputs = #inputs;);
-            let declared = self.implement(&quote!(#check::Declared), &types);
-            quote!(#streams_items #inputs_items #declared)
+            (types, Some(quote!(#streams_items #inputs_items #(#wholes)*)))
         };
+        let declared = self.implement(&quote!(#check::Declared), &types);
         let marks = [(self.sees_task(), quote!(SeesTask)), (self.arguments.has("dynamic"), quote!(Dynamic))];
         let marks = marks.into_iter().filter(|(holds, _)| *holds || poison.is_some());
         let marks = marks.map(|(_, mark)| self.implement(&quote!(#check::#mark), &TokenStream::new()));
@@ -188,21 +186,23 @@ impl Component {
             #allow const _: () = {
                 #runtime
                 #emits
-                #declared
+                #wiring
+                #[diagnostic::do_not_recommend] #declared
                 #(#[diagnostic::do_not_recommend] #marks)*
             };
         }
     }
 
     fn reader(&self) -> Reader<'_> {
-        let inputs = self.inputs().map(|handler| Input {
+        let inputs = self.inputs().enumerate().map(|(index, handler)| Input {
+            index,
             ident: if handler.ident == "execute" {
                 Ident::new("default", handler.ident.span())
             } else {
                 handler.ident.clone()
             },
             reads: handler.reads().collect(),
-            whole: handler.find(Takes::whole).map(|(_, whole)| whole),
+            is_whole: handler.find(Takes::whole).is_some(),
         });
         let header = &self.block.header;
         Reader {

@@ -11,7 +11,7 @@ use crate::component::{self, Role};
 use crate::report::{Report, advice, closest, take_repeats};
 use crate::tokens::name;
 
-/// Leaves the edges between known nodes, each after all the edges that lead to its sender.
+/// Leaves the edges between known nodes, with no cycle.
 pub fn check_topology(topology: &mut Topology, report: &mut Report) {
     check_signature(topology, report);
     check_settings(topology, report);
@@ -37,7 +37,6 @@ pub fn check_topology(topology: &mut Topology, report: &mut Report) {
     if !topology.incomplete {
         check_sources(topology, report);
     }
-    sort_edges(topology);
 }
 
 fn check_signature(topology: &mut Topology, report: &mut Report) {
@@ -51,9 +50,17 @@ fn check_signature(topology: &mut Topology, report: &mut Report) {
     }
 }
 
-fn check_count(option: &Ident, value: &syn::Expr, owner: &str, report: &mut Report) {
+/// A number that is known only at run time gets the same words from the planner.
+fn check_count(option: &Ident, value: &syn::Expr, node: Option<&str>, report: &mut Report) {
     if COUNTS.iter().any(|count| option == count) && literal(value).is_some_and(|(count, _)| count == 0) {
-        report.error(value, format!("{owner} has `{option} = 0`: it needs at least 1"));
+        report.error(
+            value,
+            match node {
+                Some(node) if option == "executors" => format!("{node} needs at least one executor"),
+                Some(node) => format!("`{option}` of {node} must be more than zero"),
+                None => format!("`{option}` must be more than zero"),
+            },
+        );
     }
 }
 
@@ -62,7 +69,7 @@ fn check_settings(topology: &mut Topology, report: &mut Report) {
         report.error(&setting.name, format!("`{}` is set twice: remove one", setting.name));
     }
     for setting in &topology.settings {
-        check_count(&setting.name, &setting.value, "the topology", report);
+        check_count(&setting.name, &setting.value, None, report);
     }
 }
 
@@ -90,16 +97,17 @@ fn check_node(node: &mut Node, report: &mut Report) {
     }
     for option in &node.options {
         if let OptionValue::Expr(value) = &option.value {
-            check_count(&option.name, value, &owner, report);
+            check_count(&option.name, value, Some(&owner), report);
         }
     }
-    if let (Some((executors, _)), Some((tasks @ 1.., span))) =
-        (node.literal("executors"), node.literal("tasks"))
+    let executors = node.option("executors").map_or(Some(1), |executors| Some(literal(executors)?.0));
+    if let (Some(executors), Some((tasks, span))) = (executors, node.literal("tasks"))
         && tasks < executors
     {
-        report.error_at(span, format!(
-            "{owner} has fewer tasks ({tasks}) than executors ({executors}): every executor runs at least one task, so raise `tasks` or lower `executors`"
-        ));
+        let message = format!(
+            "{owner} has fewer tasks ({tasks}) than executors ({executors}): each executor needs a task"
+        );
+        report.error_at(span, message);
     }
 }
 
@@ -207,14 +215,5 @@ fn check_sources(topology: &mut Topology, report: &mut Report) {
                 format!("no edge leads to bolt `{bolt}`: add one, as in `{spout} -> {bolt}: shuffle;`"),
             );
         }
-    }
-}
-
-/// Types flow from sender to receiver, so that a generic bolt learns its own from its edges.
-fn sort_edges(topology: &mut Topology) {
-    let mut waiting = std::mem::take(&mut topology.edges);
-    while !waiting.is_empty() {
-        let receivers: Vec<_> = waiting.iter().map(|edge| name(&edge.to.node)).collect();
-        topology.edges.extend(waiting.extract_if(.., |edge| !receivers.contains(&name(&edge.from.node))));
     }
 }

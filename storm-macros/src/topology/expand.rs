@@ -1,13 +1,13 @@
 //! The function that builds the `Topology`.
 
 use proc_macro2::TokenStream;
-use quote::{ToTokens, format_ident, quote};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 
 use super::model::{Edge, Node, OptionValue, Topology};
 use super::wiring::Wiring;
 use crate::component::{describe_fields, key_positions};
 use crate::site::{Site, allow_lints};
-use crate::tokens::name;
+use crate::tokens::{ends, name};
 
 /// `poison` is given if the macro has reported a mistake.
 pub fn expand_topology(topology: &Topology, poison: Option<&TokenStream>) -> TokenStream {
@@ -21,13 +21,15 @@ pub fn expand_topology(topology: &Topology, poison: Option<&TokenStream>) -> Tok
     let (setters, values): (Vec<_>, Vec<_>) =
         topology.settings.iter().map(|setting| (&setting.name, &setting.value)).unzip();
     let settings: Vec<_> = setters.iter().map(|setter| site.local(setter)).collect();
-    let markers = wiring.expand_markers(poison);
+    let markers = wiring.expand_markers();
     let [task, construct, graph] = ["task", "construct", "graph"].map(|name| site.local(name));
-    let constructors = nodes.iter().enumerate().filter_map(|(index, node)| {
-        let (made, make) = (wiring.made(index), node.make.as_ref()?);
-        let pattern = node.task.iter();
-        Some(quote!(#index => { #(let #pattern = #task;)* #check::made(#made, #make) }))
+    let constructors = nodes.iter().enumerate().map(|(index, node)| {
+        let make = node.make.as_ref().map_or(poison.to_token_stream(), ToTokens::to_token_stream);
+        let (made, pattern) = (wiring.made(index), node.task.iter());
+        quote!(#index => { #(let #pattern = #task;)* #check::made(#made, #make) })
     });
+    // With an edge gone, types that it would have settled stay unknown. That is no new mistake.
+    let silence = poison.map(|poison| quote!(let _ = #poison;));
     let checks = wiring.expand_checks();
     let nodes = nodes.iter().enumerate().map(|(index, node)| expand_node(&wiring, index, node));
     let edges = edges.iter().enumerate().filter_map(|(index, edge)| expand_edge(&wiring, index, edge));
@@ -39,6 +41,7 @@ pub fn expand_topology(topology: &Topology, poison: Option<&TokenStream>) -> Tok
         #[allow(clippy::needless_pass_by_value, clippy::too_many_lines)]
         #vis #sig {
             #(let #settings = #values;)*
+            #silence
             #markers
             let #construct;
             let mut #graph = ::core::default::Default::default();
@@ -51,7 +54,7 @@ pub fn expand_topology(topology: &Topology, poison: Option<&TokenStream>) -> Tok
             } = {
                 #allow
                 let _ = || { #checks };
-                (::std::vec::Vec::from([#(#nodes),*]), ::std::vec::Vec::from([#(#edges),*]))
+                (::std::vec![#(#nodes),*], ::std::vec![#(#edges),*])
             };
             #krate::Topology::new(#text, #graph.0, #graph.1, #construct) #(.#setters(#settings))*
         }
@@ -93,8 +96,9 @@ fn expand_edge(wiring: &Wiring, index: usize, edge: &Edge) -> Option<TokenStream
     let (variant, fields) = (format_ident!("{}", grouping.variant), grouping.fields.iter().map(name));
     let grouping = match &grouping.custom {
         Some(function) => {
-            let tuple = wiring.tuple(index).into_token_stream();
-            quote!(#check::custom_grouping(#tuple, #function))
+            let (first, last) = ends(function);
+            let (call, tuple) = (wiring.site.at(first, quote!(#check::custom_grouping)), wiring.tuple(index));
+            quote_spanned!(last=> #call(#tuple, #function))
         }
         None if grouping.fields.is_empty() => quote!(#private::Grouping::#variant),
         None => quote!(#private::Grouping::#variant(::std::vec![#(#fields),*])),

@@ -15,17 +15,14 @@ use crate::report::Report;
 
 pub fn topology(input: TokenStream) -> TokenStream {
     let mut report = Report::default();
-    let functions = expand_topologies(input, &mut report);
-    quote!(#report #functions)
-}
-
-pub fn expand_topologies(input: TokenStream, report: &mut Report) -> TokenStream {
     let mut topologies = Vec::new();
-    let parsed = (|input: ParseStream| parse::parse_topologies(input, &mut topologies, report)).parse2(input);
+    let parsed =
+        (|input: ParseStream| parse::parse_topologies(input, &mut topologies, &mut report)).parse2(input);
     report.ok(parsed);
     let functions = topologies.into_iter().map(|mut topology| {
-        check::check_topology(&mut topology, report);
+        check::check_topology(&mut topology, &mut report);
         expand::expand_topology(&topology, report.poison().as_ref())
     });
-    functions.collect()
+    let functions: TokenStream = functions.collect();
+    quote!(#report #functions)
 }

@@ -79,6 +79,18 @@ pub struct Grouping {
 }
 
 impl Topology {
+    /// The indices of the edges, each after all that lead to its sender. The graph has no cycle.
+    pub fn edges_in_flow_order(&self) -> Vec<usize> {
+        let (mut waiting, mut order): (Vec<_>, _) = ((0..self.edges.len()).collect(), Vec::new());
+        while !waiting.is_empty() {
+            let receivers: Vec<_> = waiting.iter().map(|&edge| name(&self.edges[edge].to.node)).collect();
+            order.extend(
+                waiting.extract_if(.., |edge| !receivers.contains(&name(&self.edges[*edge].from.node))),
+            );
+        }
+        order
+    }
+
     pub fn position(&self, node: &Ident) -> Option<usize> {
         self.nodes.iter().position(|known| name(&known.name) == name(node))
     }
@@ -117,6 +129,11 @@ impl Node {
             OptionValue::Expr(value) if option.name == wanted => Some(value),
             _ => None,
         })
+    }
+
+    /// How many tasks it has, when that is a literal number.
+    pub fn tasks(&self) -> Option<(u128, Span)> {
+        literal(self.option("tasks").or(self.option("executors"))?)
     }
 
     /// The value of an option, when it is a literal number.

@@ -59,8 +59,7 @@ fn parse_statement(input: ParseStream, topology: &mut Topology, report: &mut Rep
         return Err(input
             .error("expected `spout name = ..;`, `bolt name = ..;`, `from -> to: grouping;` or a setting"));
     }
-    let next = input.cursor().token_tree().and_then(|(_, rest)| rest.token_tree());
-    if let Some((TokenTree::Ident(_), _)) = next {
+    if starts_node(input) {
         parse_node(input, topology, report)?;
     } else if input.peek2(Token![=]) && !input.peek2(Token![=>]) {
         parse_setting(input, topology)?;
@@ -68,9 +67,17 @@ fn parse_statement(input: ParseStream, topology: &mut Topology, report: &mut Rep
         topology.edges.push(parse_edge(input, report)?);
     }
     if !input.is_empty() && !input.peek(Token![;]) {
-        return Err(input.error("expected `;` before this"));
+        if !starts_node(input) && !input.peek2(Token![->]) {
+            return Err(input.error("expected `;` before this, or `,` if it is an option"));
+        }
+        report.error_at(input.span(), "expected `;` before this");
+        return parse_statement(input, topology, report);
     }
     Ok(())
+}
+
+fn starts_node(input: ParseStream) -> bool {
+    input.cursor().ident().is_some_and(|(_, rest)| rest.ident().is_some())
 }
 
 fn parse_setting(input: ParseStream, topology: &mut Topology) -> Result<()> {

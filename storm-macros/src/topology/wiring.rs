@@ -42,13 +42,12 @@ impl Wiring<'_> {
         self.site.local(format_args!("input{edge}"))
     }
 
-    pub fn expand_markers(&self, poison: Option<&TokenStream>) -> TokenStream {
+    pub fn expand_markers(&self) -> TokenStream {
         let check = self.site.check();
         let mut markers = TokenStream::new();
         for (index, node) in self.topology.nodes.iter().enumerate() {
             let (made, checked) = (self.made(index), self.node(index));
-            let ty = poison.filter(|_| node.make.is_none()).map_or(quote!(_), Clone::clone);
-            markers.extend(quote!(let (#made, #checked) = (#check::of::<#ty>(), #check::of());));
+            markers.extend(quote!(let (#made, #checked) = (#check::of(), #check::of());));
             for (number, stream) in node.streams().iter().enumerate() {
                 let (added, declaration, ty) =
                     (self.added(index, number), stream.expand_struct(self.site), &stream.ty);
@@ -61,8 +60,6 @@ impl Wiring<'_> {
                 markers.extend(quote!(let #tuple = #check::of();));
             }
         }
-        // With an edge gone, types that it would have settled stay unknown. That is no new mistake.
-        markers.extend(poison.map(|poison| quote!(let _ = #check::of::<#poison>();)));
         markers
     }
 
@@ -70,7 +67,9 @@ impl Wiring<'_> {
         let Topology { nodes, edges, .. } = self.topology;
         let mut checks: TokenStream =
             nodes.iter().enumerate().map(|(index, node)| self.check_node(index, node)).collect();
-        checks.extend(edges.iter().enumerate().filter_map(|(index, edge)| self.check_edge(index, edge)));
+        // Types flow from sender to receiver, so that a generic bolt learns its own from its edges.
+        let order = self.topology.edges_in_flow_order();
+        checks.extend(order.into_iter().filter_map(|index| self.check_edge(index, &edges[index])));
         checks.extend(nodes.iter().enumerate().map(|(index, node)| self.check_inputs(index, node)));
         checks
             .extend(nodes.iter().enumerate().filter_map(|(index, node)| self.check_event_time(index, node)));
@@ -81,16 +80,28 @@ impl Wiring<'_> {
         let (site, check, made, checked) = (self.site, self.site.check(), self.made(index), self.node(index));
         let role = site.local("role");
         let rule = if node.role == Role::Spout { quote!(IsSpout) } else { quote!(IsBolt) };
-        let constructed = site
-            .over(node.make.as_ref().map_or(node.name.to_token_stream(), ToTokens::to_token_stream), &made);
-        let mut checks = quote!(let #role = #check::Declared::role(#constructed););
-        checks.extend(site.at(node.keyword.span(), quote!(#check::#rule::check(#role, #made, #checked);)));
-        let count =
-            if node.option("tasks").is_some() { node.literal("tasks") } else { node.literal("executors") };
-        if let Some((_, span)) =
-            count.filter(|&(count, _)| count > 1 && node.role == Role::Spout && !node.sees_task())
+        let make = node.make.as_ref().map_or(node.name.to_token_stream(), ToTokens::to_token_stream);
+        let declared = site.call(make, quote!(#check::Declared::role), &made);
+        let mut checks = quote!(let #role = #declared;);
+        checks.extend(site.at(node.keyword.span(), quote!(#check::#rule::check(#made, #checked, #role);)));
+        if let Some((tasks @ 2.., span)) =
+            node.tasks().filter(|_| node.role == Role::Spout && !node.sees_task())
         {
-            checks.extend(site.at(span, quote!(#check::SeesTask::check(#checked);)));
+            let spout = name(&node.name);
+            let text = on_unimplemented(
+                &format!(
+                    "spout `{spout}` has {tasks} tasks but takes no notice of its task, so each would emit everything: \
+                     write `spout {spout} = |task| ..` and share the input by `task.index()` and `task.count()`"
+                ),
+                "more than one task",
+                "a spout also sees its task if its `open` takes the `&Context`",
+            );
+            let rule = site.at(span, quote!(SharesItsInput::check(#checked);));
+            checks.extend(quote!({
+                #text trait SharesItsInput: ::core::marker::Sized { fn check(_: #check::Of<Self>) {} }
+                #[diagnostic::do_not_recommend] impl<C: #check::SeesTask> SharesItsInput for C {}
+                #rule
+            }));
         }
         let schema = node
             .options
@@ -101,8 +112,14 @@ impl Wiring<'_> {
         }
         if let Some(reads) = node.reads() {
             let (text, stand_in) = (name(&node.name), site.local(format_args!("reader{index}")));
-            let input = Input { ident: format_ident!("default"), reads: reads.iter().collect(), whole: None };
-            let (ty, generics) = (syn::parse_quote!(NodeWithReads), syn::Generics::default());
+            let input = Input {
+                index: 0,
+                ident: format_ident!("default"),
+                reads: reads.iter().collect(),
+                is_whole: false,
+            };
+            let ty = format_ident!("{text}_reads", span = node.name.span());
+            let (ty, generics) = (syn::parse_quote!(#ty), syn::Generics::default());
             let reader = Reader { site, name: &text, ty: &ty, generics: &generics, inputs: Vec::new() };
             let (items, input) = (reader.expand_input(&input), reader.input_type(&input));
             checks.extend(
@@ -134,7 +151,7 @@ impl Wiring<'_> {
     fn field(&self, tuple: &Ident, field: &Ident) -> TokenStream {
         let check = self.site.check();
         let fields = self.site.at(field.span(), quote!(#check::fields(#tuple).));
-        quote!(#fields #field)
+        quote!(#check::field(#fields #field, #tuple))
     }
 
     fn check_event_time(&self, index: usize, node: &Node) -> Option<TokenStream> {
@@ -151,7 +168,7 @@ impl Wiring<'_> {
     fn check_edge(&self, index: usize, edge: &Edge) -> Option<TokenStream> {
         let (site, check) = (self.site, self.site.check());
         let (from, to) = (self.topology.position(&edge.from.node)?, self.topology.position(&edge.to.node)?);
-        let [kind, tuple, renames] = ["kind", "tuple", "renames"].map(|name| site.local(name));
+        let [kind, tuple, seen, wanted] = ["kind", "tuple", "seen", "wanted"].map(|name| site.local(name));
         let (sender, receiver, input) = (self.node(from), self.node(to), self.input(index));
         let port = self.port(from, &edge.from.node, edge.from.port.as_ref());
         let found = match &edge.to.port {
@@ -177,7 +194,7 @@ impl Wiring<'_> {
         if let Some(grouping) = &edge.grouping {
             let rule = if grouping.name == "direct" { quote!(IsDirect) } else { quote!(IsOrdinary) };
             checks
-                .extend(site.at(grouping.name.span(), quote!(#check::#rule::check(#kind, #sender, #tuple);)));
+                .extend(site.at(grouping.name.span(), quote!(#check::#rule::check(#sender, #tuple, #kind);)));
             if grouping.custom.is_some() {
                 let marker = self.tuple(index);
                 checks.extend(quote!(#check::unify(#marker, #tuple);));
@@ -187,40 +204,38 @@ impl Wiring<'_> {
             }
         }
         if !edge.broken {
-            let (from, to, applied) = (&edge.from, &edge.to, self.renames(edge));
-            checks.extend(quote!(#(let #tuple = #check::after(#named, #tuple);)* let #renames = #applied;));
-            let readers = [(receiver.to_token_stream(), input.to_token_stream())];
-            for (bolt, input) in
-                readers.into_iter().chain(stand_in.map(|stand_in| (quote!(#stand_in.0), quote!(#stand_in.1))))
-            {
-                let (bolt, stream) =
-                    (site.over(quote!(#from #to), bolt), site.over(quote!(#from #to), &tuple));
+            let (span, renamed) = (edge.to.node.span(), self.renamed(edge, &tuple));
+            let whole = site.at(span, quote!(#check::TakenWhole::check(#wanted, #tuple)));
+            checks.extend(quote! {
+                #(let #tuple = #check::after(#named, #tuple);)*
+                let #seen = #renamed;
+                let #wanted = #check::wanted(#input, #receiver, #tuple);
+                #whole;
+            });
+            let stand_in = stand_in.map(|stand_in| (quote!(#stand_in.0), quote!(#stand_in.1)));
+            for (bolt, input) in [(quote!(#receiver), quote!(#input))].into_iter().chain(stand_in) {
+                let needs = quote!(#check::needs(#input));
                 checks.extend(
-                    quote!(#check::offered(#input, #stream).read_by(#bolt, #input, #stream, #renames);),
+                    site.at(span, quote!(#check::offered(#needs, #seen).read_by(#needs, #bolt, #seen);)),
                 );
             }
         }
         Some(checks)
     }
 
-    /// An expression that marks the edge's renames.
-    fn renames(&self, edge: &Edge) -> TokenStream {
+    /// An expression that marks `tuple` as the edge's receiver sees it.
+    fn renamed(&self, edge: &Edge, tuple: &Ident) -> TokenStream {
         let (site, check) = (self.site, self.site.check());
         if edge.renames.is_empty() {
-            return quote!(#check::of::<#check::NoRenames>());
+            return tuple.to_token_stream();
         }
         let old: Vec<_> = edge.renames.iter().map(|rename| site.name_type(&name(&rename.old))).collect();
-        let table = site.table(
-            edge.renames
-                .iter()
-                .zip(&old)
-                .map(|(rename, old)| (name(&rename.new), quote!(#check::Lookup<T, #old>))),
-        );
+        let new = edge.renames.iter().map(|rename| name(&rename.new));
+        let table = site.table(new.zip(old.iter().map(|old| quote!(#check::Lookup<T, #old>))));
         quote!({
             struct OnThisEdge;
-            impl #check::Renames for OnThisEdge { type Applied<F> = #check::Renamed<F, Self>; }
-            impl<T: #(#check::Table<#old>)+*> #check::RenamedTable<T> for OnThisEdge { type Table = (#table, T); }
-            #check::of::<OnThisEdge>()
+            impl<T: #(#check::Table<#old>)+*> #check::Renames<T> for OnThisEdge { type Table = (#table, T); }
+            #check::renamed(#tuple, OnThisEdge)
         })
     }
 
@@ -247,14 +262,9 @@ impl Wiring<'_> {
                 site.name_type(&name(field)),
                 if word == "fields" { quote!(#check::keys(#input)) } else { quote!(#check::Unkeyed) },
             );
-            let stand_in = format_ident!("field_{}", crate::tokens::name(field));
             checks.extend(quote! {
                 let #local = #access;
-                let #marker = {
-                    enum #stand_in {}
-                    impl #check::Named for #stand_in { type Name = #name; }
-                    #check::after(#local, #check::of::<#stand_in>())
-                };
+                let #marker = #check::after(#local, #check::of::<#name>());
             });
             checks.extend(site.at(
                 field.span(),
@@ -263,7 +273,7 @@ impl Wiring<'_> {
                     #check::KeyType::check(#key);
                 },
             ));
-            keys = quote!(#check::after(#local, #check::after(#key, #keys)));
+            keys = quote!(#check::after(#local, #check::after(#check::inner(#key), #keys)));
             named.push(local);
         }
         if self.rivals(&edge.to.node).nth(1).is_some() && grouping.can_be_keyed() {
@@ -300,7 +310,7 @@ impl Wiring<'_> {
             self.edges_into(&node.name).map(|(edge, _)| self.input(edge).into_token_stream()).collect();
         if !self.topology.incomplete && !wired.is_empty() {
             let wired = tree(&wired);
-            checks.extend(site.at(node.name.span(), quote!(#check::inputs(#bolt).all_wired(#bolt, #wired);)));
+            checks.extend(site.at(node.name.span(), quote!(#check::inputs(#bolt).all_wired(#wired);)));
         }
         let (agreed, mut earlier) = (site.local("agreed"), Vec::new());
         for (index, edge, grouping) in self.rivals(&node.name) {
@@ -316,14 +326,14 @@ impl Wiring<'_> {
                     "this can send a key to another task than the other edge does",
                     "the keyed edges of a bolt are all `global`, or all `fields` over the same parts of its key",
                 );
-                let agree = site.at(grouping.name.span(), quote!(GroupsLike::check(#shape, #agreed)));
+                let agree =
+                    site.at(grouping.name.span(), quote!(GroupsAlike::check(#check::agree(#agreed, #shape))));
                 checks.extend(quote! {
                     let #agreed = {
-                        #text trait GroupsLike<Earlier, Both>: ::core::marker::Sized {
-                            fn check(self, _: Earlier) -> Both { ::core::unreachable!() }
+                        #text trait GroupsAlike<Both>: ::core::marker::Sized {
+                            fn check(self) -> Both { ::core::unreachable!() }
                         }
-                        #[diagnostic::do_not_recommend]
-                        impl<A: #check::Agree<B, Both>, B, Both> GroupsLike<B, Both> for A {}
+                        #[diagnostic::do_not_recommend] impl<Both> GroupsAlike<Both> for #check::Found<Both> {}
                         #agree
                     };
                 });

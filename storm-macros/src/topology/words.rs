@@ -35,7 +35,7 @@ pub const OPTIONS: &[(&str, Form, Option<Role>)] = &[
 pub const SETTINGS: &[&str] = &["workers", "max_pending", "tuple_timeout"];
 
 /// The options and settings that cannot be zero.
-pub const COUNTS: &[&str] = &["executors", "tasks", "max_held", "workers", "max_pending"];
+pub const COUNTS: &[&str] = &["executors", "max_held", "workers", "max_pending"];
 
 /// What a grouping takes between parentheses.
 #[derive(Clone, Copy, PartialEq)]

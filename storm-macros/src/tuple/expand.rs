@@ -1,13 +1,13 @@
 //! The impls of a tuple struct.
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote};
-use syn::{Fields, GenericParam, Ident, parse_quote};
+use syn::{Fields, GenericParam, parse_quote};
 
 use super::TupleStruct;
 use crate::field::FieldType;
 use crate::site::{Site, allow_lints};
-use crate::tokens::{count_idents, is_generic, name, respan};
+use crate::tokens::{count_idents, is_generic, name};
 
 impl TupleStruct {
     pub fn expand(&self, site: &Site) -> TokenStream {
@@ -65,6 +65,7 @@ impl TupleStruct {
         let (fixed, borrowed, text) = (self.at(&quote!('static)), self.at(&quote!('__at)), name(ident));
         quote! {
             #[automatically_derived]
+            #[diagnostic::do_not_recommend]
             impl #params #krate::Tuple for #ident #arguments #bounds {
                 type Static = #fixed;
                 type At<'__at> = #borrowed;
@@ -86,34 +87,38 @@ impl TupleStruct {
         }
     }
 
-    /// A public struct with the same field names, through which `topology!` reaches their types.
+    /// What `topology!` knows of its fields.
     fn expand_mirror(&self, site: &Site) -> TokenStream {
         let (check, ident) = (site.check(), &self.item.ident);
-        let mirror = Ident::new(&format!("FieldsOf{}", name(ident)), Span::call_site());
-        let names = self.fields.iter().map(|(field, _)| field);
-        let types = self.fields.iter().map(|(_, ty)| ty.schema());
-        let slots: Vec<_> = (0..self.fields.len()).map(|index| format_ident!("__T{index}")).collect();
-        let table = site.table(
-            names.clone().zip(&slots).map(|(field, slot)| (name(field), quote!(#check::Found<#slot>))),
-        );
-        let (params, arguments, bounds) = self.item.generics.split_for_impl();
+        let mirror = format_ident!("FieldsOf{}", name(ident));
+        let fields = self.fields.iter().map(|(field, _)| {
+            let name = site.name_type(&name(field));
+            quote!(pub #field: #check::Of<#name>)
+        });
+        let table = site.table(self.fields.iter().map(|(field, ty)| {
+            let ty = ty.schema();
+            (name(field), quote!(#check::Found<#ty>))
+        }));
+        let generics = site.binding(&self.item.generics, table);
+        let ((params, _, bounds), (_, arguments, _)) =
+            (generics.split_for_impl(), self.item.generics.split_for_impl());
         let read_by = quote! {
-            pub fn read_by<B: #check::Reads<I, T, R::Applied<Self>>, I, T, R: #check::Renames>(
-                self, _: #check::Of<B>, _: #check::Of<I>, _: #check::Of<T>, _: #check::Of<R>,
+            pub fn read_by<T: #check::ReadBy<Bolt, INPUT>, Bolt, const INPUT: ::core::primitive::usize>(
+                self, _: #check::ByName<INPUT>, _: #check::Of<Bolt>, _: #check::Of<T>,
             ) {}
         };
-        let read_by = respan(read_by, self.fields_span);
+        let read_by = site.at(self.fields_span, read_by);
         quote! {
-            pub struct #mirror<#(#slots),*> { #(pub #names: #check::Of<#slots>),* }
+            pub struct #mirror { #(#fields),* }
 
-            impl<#(#slots),*> #mirror<#(#slots),*> { #read_by }
-
-            impl<#(#slots),*> #check::FieldList for #mirror<#(#slots),*> {
-                type Table = #table;
-            }
+            impl #mirror { #read_by }
 
             #[diagnostic::do_not_recommend]
-            impl #params #check::HasFields<#mirror<#(#types),*>> for #ident #arguments #bounds {}
+            impl #params #check::HasFields for #ident #arguments #bounds {
+                type Tuple = Self;
+                type Table = __Type;
+                type Mirror = #mirror;
+            }
         }
     }
 
