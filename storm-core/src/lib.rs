@@ -62,6 +62,8 @@ pub mod __private {
 /// The manual's examples, as doctests.
 #[cfg(doctest)]
 mod docs {
+    #[doc = include_str!("../../docs/dsl.md")]
+    struct Dsl;
     #[doc = include_str!("../../docs/testing.md")]
     struct Testing;
 }

@@ -1,0 +1,6 @@
+use storm_core::prelude::*;
+
+#[bolt]
+struct Show;
+
+fn main() {}

@@ -1,0 +1,13 @@
+use parts::{Count, Split};
+use storm_core::prelude::*;
+
+topology! {
+    fn example() {
+        spout split = Split;
+        bolt count = Count;
+
+        split -> count: fields(word);
+    }
+}
+
+fn main() {}

@@ -1,0 +1,14 @@
+use parts::{Sentences, Split};
+use storm_core::prelude::*;
+
+topology! {
+    fn example() {
+        spout sentences = Sentences;
+        bolt split = Split;
+
+        sentences -> split: shuffle;
+        split { text: word } -> split: shuffle;
+    }
+}
+
+fn main() {}

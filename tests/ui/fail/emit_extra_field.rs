@@ -1,0 +1,12 @@
+use storm_core::prelude::*;
+
+struct Count;
+
+#[bolt(emits(Total { word: &str, count: u64 }))]
+impl Count {
+    fn execute(&mut self, word: &str, out: &mut Out<Self>) {
+        out.emit(Total { word, count: 1, rank: 2 });
+    }
+}
+
+fn main() {}

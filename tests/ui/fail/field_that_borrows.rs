@@ -1,0 +1,8 @@
+use storm_core::prelude::*;
+
+#[tuple]
+struct Click {
+    referrer: Option<&str>,
+}
+
+fn main() {}

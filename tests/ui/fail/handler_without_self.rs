@@ -1,0 +1,10 @@
+use storm_core::prelude::*;
+
+struct Show;
+
+#[bolt]
+impl Show {
+    fn execute(_word: &str) {}
+}
+
+fn main() {}

@@ -1,0 +1,13 @@
+use storm_core::prelude::*;
+
+struct Join;
+
+#[bolt]
+impl Join {
+    #[input]
+    fn order(&mut self, #[key] _id: u64) {}
+
+    fn payment(&mut self, #[key] _id: u64) {}
+}
+
+fn main() {}

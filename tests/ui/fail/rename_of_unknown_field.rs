@@ -1,0 +1,13 @@
+use parts::{Count, Sentences};
+use storm_core::prelude::*;
+
+topology! {
+    fn example() {
+        spout sentences = Sentences;
+        bolt count = Count;
+
+        sentences { word: txet } -> count: fields(word);
+    }
+}
+
+fn main() {}

@@ -1,0 +1,10 @@
+use storm_core::prelude::*;
+
+struct Clicks;
+
+#[spout]
+impl Clicks {
+    fn open(&mut self) {}
+}
+
+fn main() {}

@@ -1,0 +1,6 @@
+use storm_core::prelude::*;
+
+#[tuple]
+struct Click(String);
+
+fn main() {}
