@@ -6,7 +6,6 @@ mod words;
 use std::io::{self, ErrorKind};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
@@ -93,12 +92,6 @@ struct Args {
     /// How many threads read, and how many count [default: one each per core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
-    /// Keep checkpoints here, and resume from the last one
-    #[arg(long, value_name = "DIR")]
-    state_dir: Option<PathBuf>,
-    /// The time between checkpoints, such as 50ms
-    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = humantime::parse_duration)]
-    checkpoint_interval: Duration,
 }
 
 /// Draws `bar` until it is finished, unless the run is short.
@@ -118,8 +111,8 @@ fn draw(bar: &ProgressBar, progress: &Progress) {
     }
 }
 
-fn main() -> ExitCode {
-    let args = Args::parse();
+fn main() {
+    let (args, cli) = storm_core::cli::parse::<Args>();
     let mut files = Files::all(&args.files).encoding(args.encoding).max_line_bytes(args.max_line_bytes);
     let bar = ProgressBar::no_length();
     let typed = args.files.iter().any(|file| file == "-") && io::IsTerminal::is_terminal(&io::stdin());
@@ -130,17 +123,9 @@ fn main() -> ExitCode {
     }
 
     let threads = args.threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-    let mut topology = word_count(files, args.top.unwrap_or(usize::MAX), threads, bar.clone());
-    if let Some(directory) = args.state_dir {
-        topology = topology.state_dir(directory).checkpoint_interval(args.checkpoint_interval);
-    }
-    let result = topology.run();
+    let result = cli.try_run(word_count(files, args.top.unwrap_or(usize::MAX), threads, bar.clone()));
     bar.finish_and_clear();
-    match result {
-        Ok(_) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("word_count: {error}");
-            ExitCode::FAILURE
-        }
+    if result.unwrap_or_else(|exit| exit.exit()).stopped {
+        eprintln!("word_count: stopped before the end of the input");
     }
 }
