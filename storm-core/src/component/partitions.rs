@@ -18,6 +18,8 @@ pub struct Partition(pub(crate) u32);
 #[derive(Clone, Copy)]
 pub(crate) struct Progress {
     pub(crate) latest: i64,
+    /// Its last time, if that was too far ahead to be believed alone.
+    pub(crate) suspect: Option<i64>,
     /// The executor's listening time when its rows last reached the marking node.
     pub(crate) heard: Duration,
 }
@@ -38,6 +40,8 @@ pub(crate) struct Partitions {
     pub(crate) ids: Arc<AtomicU32>,
     /// How long the executor has been free to read: time held back by its receivers is not silence.
     pub(crate) listening: Duration,
+    /// The listening time when a partition last closed.
+    pub(crate) last_closed: Duration,
 }
 
 impl Partitions {
@@ -50,6 +54,7 @@ impl Partitions {
 
     pub(crate) fn close(&mut self, partition: Partition) {
         self.open.remove(&partition.0);
+        self.last_closed = self.listening;
     }
 
     pub(crate) fn set_backlog(&mut self, partition: Partition, backlog: bool) {

@@ -15,7 +15,8 @@ use crossbeam_utils::sync::Unparker;
 use super::Error;
 use super::rebalance::Rebalance;
 use super::snapshot::TaskState;
-use super::watermark::{Clock, Mark};
+use super::spout_clock::{ClockId, Standing};
+use super::watermark::Clock;
 use crate::component::Failure;
 use crate::component::ledger::Ledger;
 use crate::component::watch::Watch;
@@ -76,7 +77,7 @@ pub(crate) struct Shipment {
 /// What every task of a bolt must see in its place among the rows.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Marker {
-    Watermark(Clock, Mark),
+    Watermark(Clock, i64),
     /// A spout is waiting for its roots: let go of what is buffered.
     Flush,
     Barrier(u64),
@@ -158,6 +159,13 @@ pub(crate) enum Control {
         node: usize,
         partition: u32,
         latest: i64,
+        suspect: Option<i64>,
+    },
+    /// To a spout: how far another has come, whose event time meets that of marking node `to`.
+    Standing {
+        to: usize,
+        from: ClockId,
+        standing: Standing,
     },
     /// This checkpoint is durable.
     Committed(u64),

@@ -25,6 +25,7 @@ mod settle;
 mod simulation;
 pub(crate) mod snapshot;
 mod spout;
+mod spout_clock;
 pub(crate) mod store;
 mod supervisor;
 mod tasks;

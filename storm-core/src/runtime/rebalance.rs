@@ -153,8 +153,10 @@ impl Tasks {
             task.context.executor = slot.context.executor;
             let partition = task.tag.partition();
             task.tag = slot.tag;
-            if let Some(partitions) = luggage.partitions {
+            if task.done || luggage.partitions.is_some() {
                 out.implicit[index].take().inspect(|&implicit| out.partitions.close(implicit));
+            }
+            if let Some(partitions) = luggage.partitions {
                 for (partition, mut state) in partitions {
                     state.since = Duration::ZERO;
                     state.progress.values_mut().for_each(|progress| progress.heard = Duration::ZERO);

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use super::executor::Role;
 use super::mail::{Control, Event, Marker};
+use super::spout_clock::SpoutClock;
 use super::tasks::{Step, Tasks};
 use super::trees::Trees;
-use super::watermark::{Clock, SpoutClock};
+use super::watermark::Clock;
 use crate::component::describe::Hook;
 use crate::component::partitions::Progress;
 use crate::component::{Failure, Next};
@@ -62,7 +63,8 @@ impl Spout {
         // Idle spouts together wake the process about 250 times a second, however many there are.
         let cost = |node: usize| 4000 * plan.nodes[node].executors.len() + 40 * plan.nodes[node].tasks.len();
         let longest_wait = Duration::from_micros(plan.spouts().map(cost).sum::<usize>() as u64);
-        let (clocks, max_pending) = (SpoutClock::all(plan, tasks.node), plan.topology.settings.max_pending);
+        let (clocks, max_pending) =
+            (SpoutClock::all(plan, tasks.executor), plan.topology.settings.max_pending);
         let out = tasks.stage.emitter();
         out.roots.pending = vec![0; tasks.tasks.len()];
         out.roots.max_pending = max_pending;
@@ -220,14 +222,17 @@ impl Spout {
 
     fn send_watermarks(&mut self, tasks: &mut Tasks) {
         let (node, ended) = (tasks.node, self.quiet && !self.stopping);
-        let (mut router, out) = tasks.router();
-        self.marked = (out.now, 0);
+        self.marked = (tasks.out().now, 0);
         for clock in &mut self.clocks {
-            let mark = clock.mark(&out.partitions, ended);
-            if mark != clock.sent
-                && router.offer(out, Marker::Watermark(Clock::Toward(clock.node).leaving(node), mark))
-            {
+            let out = tasks.stage.emitter();
+            let mark = clock.advance(&out.partitions, ended, out.now, &tasks.generation);
+            let marker = Marker::Watermark(Clock::Toward(clock.node()).leaving(node), mark);
+            let (mut router, out) = tasks.router();
+            if mark == clock.sent || router.offer(out, marker) {
                 clock.sent = mark;
+            } else {
+                // It takes the next credit, or a steady flow of rows would leave it none.
+                self.marked.1 = WATERMARK_EVERY.1;
             }
         }
     }
@@ -258,12 +263,18 @@ impl Role for Spout {
             Control::Report { ledger, into_state } => self.trees.report(tasks, &ledger, into_state),
             Control::Failed(root, why) => self.trees.fail(tasks, root.slot(), *why)?,
             Control::Charges(roots) => self.trees.charge(tasks, &roots)?,
-            Control::Progress { node, partition, latest } => {
+            Control::Progress { node, partition, latest, suspect } => {
                 let partitions = &mut tasks.out().partitions;
                 if let Some(open) = partitions.open.get_mut(&partition) {
                     let latest = open.progress.get(&node).map_or(latest, |known| known.latest.max(latest));
-                    open.progress.insert(node, Progress { latest, heard: partitions.listening });
+                    open.progress.insert(node, Progress { latest, suspect, heard: partitions.listening });
                 }
+            }
+            Control::Standing { to, from, standing } => {
+                self.clocks
+                    .iter_mut()
+                    .filter(|clock| clock.node() == to)
+                    .for_each(|clock| clock.hear(from, standing));
             }
             Control::Close | Control::Pack => {}
         }
@@ -316,7 +327,10 @@ impl Role for Spout {
         if self.ended {
             return Duration::MAX;
         }
-        let listening = self.clocks.iter().filter(|_| !self.listened.1.is_zero());
+        let listening = self
+            .clocks
+            .iter()
+            .filter(|clock| !self.listened.1.is_zero() || self.quiet && clock.follows_the_clock());
         let marks = listening.map(|clock| self.marked.0 + clock.period());
         marks.chain(self.capped.map(|since| since + PATIENCE)).fold(self.next_poll, Duration::min)
     }

@@ -12,8 +12,6 @@ use std::time::Duration;
 
 use super::generation::Generation;
 use super::mail::Control;
-use crate::component::partitions::Partitions;
-use crate::topology::EventTime;
 use crate::topology::plan::{Plan, TimeColumn};
 use crate::tuple::batch::Batch;
 use crate::tuple::tag::Tag;
@@ -35,18 +33,10 @@ impl Clock {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Mark {
-    pub(crate) time: i64,
-    /// Its sender holds nobody back: it counts only when all senders are idle.
-    pub(crate) idle: bool,
-}
+/// The watermark before any has come.
+pub(crate) const START: i64 = i64::MIN;
 
-impl Mark {
-    pub(crate) const START: Self = Self { time: i64::MIN, idle: false };
-}
-
-fn millis(time: Duration) -> i64 {
+pub(crate) fn millis(time: Duration) -> i64 {
     time.as_millis().try_into().unwrap_or(i64::MAX)
 }
 
@@ -126,6 +116,7 @@ impl Marking {
                     node: self.node,
                     partition: source.0.partition(),
                     latest: seen.latest,
+                    suspect: seen.suspect,
                 };
                 generation.ports[source.0.spout()].tell(progress);
             }
@@ -136,58 +127,17 @@ impl Marking {
 impl Seen {
     #[inline]
     fn advance(&mut self, time: i64, max_jump: i64) {
-        let suspect = self.suspect.take();
-        if time.saturating_sub(self.latest) > max_jump {
-            self.latest = suspect.map_or(self.latest, |suspect| suspect.min(time));
-            if time.saturating_sub(self.latest) > max_jump {
-                self.suspect = Some(time);
-                return;
+        let far = |from: i64, to: i64| to.saturating_sub(from) > max_jump;
+        match self.suspect.take() {
+            _ if !far(self.latest, time) => self.latest = self.latest.max(time),
+            None => self.suspect = Some(time),
+            Some(suspect) => {
+                // The two bear out the earlier, and the later too unless it is far beyond that.
+                let (earlier, later) = (suspect.min(time), suspect.max(time));
+                self.latest = if far(earlier, later) { earlier } else { later };
+                self.suspect = far(self.latest, time).then_some(time);
             }
         }
-        self.latest = self.latest.max(time);
-    }
-}
-
-/// A spout executor's watermark for one marking node.
-pub(crate) struct SpoutClock {
-    pub(crate) node: usize,
-    bounds: EventTime,
-    /// The latest time of any partition, closed ones too.
-    latest: i64,
-    pub(crate) sent: Mark,
-}
-
-impl SpoutClock {
-    pub(crate) fn all(plan: &Plan, spout: usize) -> Vec<Self> {
-        let clock = |node: usize| {
-            Some(Self { node, bounds: plan.nodes[node].time?.bounds, latest: i64::MIN, sent: Mark::START })
-        };
-        plan.clocks(spout).filter_map(clock).collect()
-    }
-
-    /// How often it can change with no news, as partitions fall silent.
-    pub(crate) fn period(&self) -> Duration {
-        (self.bounds.idle / 4).clamp(Duration::from_millis(1), Duration::from_secs(1))
-    }
-
-    pub(crate) fn mark(&mut self, partitions: &Partitions, ended: bool) -> Mark {
-        let (mut slowest, mut silence) = (None::<i64>, None::<Duration>);
-        for partition in partitions.open.values().filter(|_| !ended) {
-            let progress = partition.progress.get(&self.node);
-            let latest = progress.map_or(i64::MIN, |progress| progress.latest);
-            let silent = partitions.listening
-                - progress.map_or(partition.since, |seen| seen.heard.max(partition.since));
-            self.latest = self.latest.max(latest);
-            if partition.backlog || silent < self.bounds.idle {
-                slowest = Some(slowest.map_or(latest, |slowest| slowest.min(latest)));
-            } else {
-                silence = Some(silence.map_or(silent, |silence| silence.min(silent)));
-            }
-        }
-        // With every partition silent, time is taken to have gone on as the clock has.
-        let silence = silence.filter(|_| self.latest > i64::MIN).map_or(0, millis);
-        let time = slowest.unwrap_or(self.latest.saturating_add(silence));
-        Mark { time: time.saturating_sub(millis(self.bounds.disorder)), idle: slowest.is_none() }
     }
 }
 
@@ -196,9 +146,9 @@ pub(crate) struct Watermarks {
     node: usize,
     /// It marks a field itself, which replaces the event time that came before.
     marks: bool,
-    clocks: BTreeMap<Clock, (Mark, BTreeMap<usize, Mark>)>,
+    clocks: BTreeMap<Clock, (i64, BTreeMap<usize, i64>)>,
     /// Each waits for the holds with ids below its number.
-    waiting: VecDeque<(u64, Clock, Mark)>,
+    waiting: VecDeque<(u64, Clock, i64)>,
 }
 
 impl Watermarks {
@@ -209,7 +159,7 @@ impl Watermarks {
             let senders = senders
                 .iter()
                 .filter(|&&from| clock != Clock::Marked || plan.is_timed(plan.executors[from].node));
-            (clock, (Mark::START, senders.map(|&from| (from, Mark::START)).collect()))
+            (clock, (START, senders.map(|&from| (from, START)).collect()))
         });
         Self {
             node,
@@ -220,16 +170,15 @@ impl Watermarks {
     }
 
     /// Takes a sender's mark, and returns the bolt's own watermark if that has changed.
-    pub(crate) fn receive(&mut self, from: usize, clock: Clock, mark: Mark, next_hold: u64) -> Option<i64> {
+    pub(crate) fn receive(&mut self, from: usize, clock: Clock, mark: i64, next_hold: u64) -> Option<i64> {
         const MOST_WAITING: usize = 1024;
         let (merged, senders) = self.clocks.get_mut(&clock)?;
         senders.insert(from, mark);
-        let slowest = senders.values().filter(|mark| !mark.idle).map(|mark| mark.time).min();
-        let time = slowest.or_else(|| senders.values().map(|mark| mark.time).max())?;
-        let mark = Mark { time: time.max(merged.time), idle: slowest.is_none() };
-        if std::mem::replace(merged, mark) == mark {
+        let mark = *senders.values().min()?;
+        if mark <= *merged {
             return None;
         }
+        *merged = mark;
         if clock != Clock::Marked || !self.marks {
             let clock = clock.leaving(self.node);
             let crowded = self.waiting.len() >= MOST_WAITING;
@@ -239,7 +188,7 @@ impl Watermarks {
             }
             self.waiting.push_back((next_hold, clock, mark));
         }
-        (clock == Clock::Marked).then_some(mark.time)
+        (clock == Clock::Marked).then_some(mark)
     }
 
     pub(crate) fn is_waiting(&self) -> bool {
@@ -247,7 +196,7 @@ impl Watermarks {
     }
 
     /// Offers `send` the marks that no hold from `oldest_hold` on keeps back, until it refuses one.
-    pub(crate) fn release(&mut self, oldest_hold: u64, mut send: impl FnMut(Clock, Mark) -> bool) {
+    pub(crate) fn release(&mut self, oldest_hold: u64, mut send: impl FnMut(Clock, i64) -> bool) {
         while let Some(&(_, clock, mark)) = self.waiting.front().filter(|&&(after, ..)| after <= oldest_hold)
         {
             let outdated =
