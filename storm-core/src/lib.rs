@@ -16,7 +16,7 @@ mod tuple;
 pub mod window;
 
 pub use component::{
-    Anchored, Component, Context, Failure, FailureKind, HandlerError, Held, Next, Once, Out, Partition, Saved, State,
+    Anchored, Component, Context, Failure, FailureKind, HandlerError, Held, HeldGroup, Next, Once, Out, Partition, Saved, State,
     States, Stream, Timer, TimerKind,
 };
 pub use runtime::metrics;

@@ -6,14 +6,10 @@
 
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::held::Hold;
 use super::keys::Keys;
 use super::table::Table;
-use super::{
-    Component, Context, HandlerError, HandlerResult, Held, Out, Saved, State, States, Timer, ledger,
-};
+use super::{Component, Context, HandlerError, HandlerResult, Held, Out, Saved, State, States, Timer};
 use crate::tuple::batch::Batch;
 use crate::tuple::row::{Column, RowReader};
 use crate::tuple::tag::Tag;
@@ -87,19 +83,8 @@ impl<'a> Inputs<'a> {
 
     /// Holds a row.
     pub fn hold<C: Component>(self, row: usize, out: &mut Out<C>) -> Held {
-        let raw = &mut out.raw;
-        let weight = raw.new_weight();
-        ledger::enter(&mut raw.ledger.produced, raw.lineage.roots(), weight);
-        let tuple = raw.failures_are_wired().then(|| self.view(row).to_json());
-        let lineage = raw.lineage.clone();
-        let hold = Hold { task: raw.task, lineage, weight, tuple, grace: Duration::ZERO, charges: 0 };
-        let held = Held::new(&raw.watch, hold);
-        raw.holds_made += 1;
-        raw.holding = Some((raw.at, held.id));
-        if raw.held() >= raw.max_held {
-            raw.watch.set_attention(true);
-        }
-        held
+        let tuple = out.raw.failures_are_wired().then(|| self.view(row).to_json());
+        out.raw.hold(tuple)
     }
 
     /// Decodes what the component's tasks saved.

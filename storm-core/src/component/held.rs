@@ -8,8 +8,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::FailureKind;
+use super::emitter::Emitter;
 use super::watch::Watch;
+use super::{FailureKind, ledger};
 use crate::tuple::TaskId;
 use crate::tuple::tag::Tag;
 
@@ -75,6 +76,23 @@ impl Holds {
         if let Some(hold) = self.live.remove(&id) {
             self.settled.push((id, hold, verdict));
         }
+    }
+}
+
+impl Emitter {
+    /// Holds the input that is being handled. `tuple` is as [`Hold`] has it.
+    pub(crate) fn hold(&mut self, tuple: Option<Result<String, String>>) -> Held {
+        let weight = self.new_weight();
+        ledger::enter(&mut self.ledger.produced, self.lineage.roots(), weight);
+        let lineage = self.lineage.clone();
+        let hold = Hold { task: self.task, lineage, weight, tuple, grace: Duration::ZERO, charges: 0 };
+        let held = Held::new(&self.watch, hold);
+        self.holds_made += 1;
+        self.holding = Some((self.at, held.id));
+        if self.held() >= self.max_held {
+            self.watch.set_attention(true);
+        }
+        held
     }
 }
 

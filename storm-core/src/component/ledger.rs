@@ -41,7 +41,10 @@ pub(crate) fn enter_rows(entries: &mut Vec<Entry>, batch: &Batch, rows: &[u16], 
     let rows = &rows[..rows.partition_point(|&row| usize::from(row) < batch.tags.len())];
     let (Some(&first), Some(&last)) = (rows.first(), rows.last()) else { return };
     if !batch.anchor_sets.is_empty() {
-        return rows.iter().for_each(|&row| enter(entries, batch.roots(row.into()), amount));
+        let runs = rows.chunk_by(|&a, &b| batch.tags[usize::from(a)] == batch.tags[usize::from(b)]);
+        return runs.for_each(|run| {
+            enter(entries, batch.roots(run[0].into()), amount.wrapping_mul(run.len() as u64))
+        });
     }
     let tags = &batch.tags[first.into()..=last.into()];
     if tags.len() == rows.len() && enter_sequence(entries, tags, amount) {
