@@ -1,7 +1,6 @@
 //! How values become a window's result, a piece at a time.
 
 use std::cmp::Ordering;
-use std::marker::PhantomData;
 
 use crate::Value;
 
@@ -283,40 +282,5 @@ impl<V, P: Value, F: Fn(&mut P, &V) + 'static, M: Fn(&mut P, &P) + 'static> Aggr
 
     fn output(&self, partial: P) -> P {
         partial
-    }
-}
-
-/// The second stage of an aggregate of `V`: its values are the partial results of a combiner.
-#[derive(Debug, Clone)]
-pub struct Merge<A, V>(A, PhantomData<fn(V)>);
-
-impl<A: Aggregate<V>, V> Merge<A, V> {
-    /// Merges the partial results of `aggregate`.
-    pub fn new(aggregate: A) -> Self {
-        Self(aggregate, PhantomData)
-    }
-}
-
-impl<A: Aggregate<V, Partial = P>, V: 'static, P: Value> Aggregate<P> for Merge<A, V> {
-    type Partial = P;
-    type Output = A::Output;
-    const NAME: &'static str = A::NAME;
-    const GROWS: bool = A::GROWS;
-
-    fn first(&self, partial: &P) -> P {
-        partial.clone()
-    }
-
-    #[inline]
-    fn add(&self, partial: &mut P, later: &P) {
-        self.0.merge(partial, later);
-    }
-
-    fn merge(&self, partial: &mut P, later: &P) {
-        self.0.merge(partial, later);
-    }
-
-    fn output(&self, partial: P) -> A::Output {
-        self.0.output(partial)
     }
 }

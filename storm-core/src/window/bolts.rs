@@ -57,8 +57,8 @@ impl<P> Default for Numbered<P> {
 
 /// What all window bolts do.
 pub(super) struct Windows<S, A> {
-    shape: S,
-    with: A,
+    pub(super) shape: S,
+    pub(super) with: A,
     mistake: Option<String>,
 }
 
@@ -67,13 +67,17 @@ impl<S, A> Windows<S, A> {
         Self { shape: window.shape, with, mistake: window.mistake }
     }
 
-    fn check(&self) -> Result<(), String> {
+    pub(super) fn map<B>(self, change: impl FnOnce(A) -> B) -> Windows<S, B> {
+        Windows { shape: self.shape, with: change(self.with), mistake: self.mistake }
+    }
+
+    pub(super) fn check(&self) -> Result<(), String> {
         self.mistake.clone().map_or(Ok(()), Err)
     }
 }
 
 impl<S: Shape, A> Windows<S, A> {
-    fn settings<V>(&self, measure: &str) -> String
+    pub(super) fn settings<V>(&self, measure: &str) -> String
     where
         A: Aggregate<V>,
     {
@@ -81,7 +85,7 @@ impl<S: Shape, A> Windows<S, A> {
     }
 
     #[inline(always)]
-    fn add<V, C: Component>(
+    pub(super) fn add<V, C: Component>(
         &self,
         open: &mut S::Open<A::Partial>,
         (kind, time): (TimerKind, i64),
@@ -95,14 +99,14 @@ impl<S: Shape, A> Windows<S, A> {
         }
     }
 
-    fn wait<P: Value, C: Component>(&self, open: &S::Open<P>, kind: TimerKind, out: &mut Out<C>) {
+    pub(super) fn wait<P: Value, C: Component>(&self, open: &S::Open<P>, kind: TimerKind, out: &mut Out<C>) {
         match self.shape.due(open) {
             Some(end) => out.set_timer(kind, end),
             None => out.remove_state(),
         }
     }
 
-    fn close<K: Key, V>(
+    pub(super) fn close<K: Key, V>(
         &self,
         key: &K,
         open: &mut S::Open<A::Partial>,

@@ -7,7 +7,7 @@ use super::bolts::{
     ClockCount, ClockWindow, CountWindow, CountWindowCount, EventCount, EventWindow, Windows,
 };
 use super::time::{LONGEST, millis};
-use super::{Aggregate, Collect, Count, Fold, Max, Mean, Merge, Min, Sessions, Sliding, Sum};
+use super::{Collect, Count, Fold, Max, Mean, Min, Sessions, Sliding, Sum};
 
 /// The most windows that one tuple may be in.
 const MOST_OVERLAP: i64 = 1_000_000;
@@ -137,14 +137,6 @@ macro_rules! aggregates {
             merge: G,
         ) -> $bolt<$($types,)* V, Fold<P, F, G> $(, $shape)?> {
             self.aggregate(Fold::new(empty, add, merge))
-        }
-
-        /// Merges the partial results that a combiner of `aggregate` emits: see [`Merge`].
-        pub fn merge<$($types,)* V, A: Aggregate<V>>(
-            self,
-            aggregate: A,
-        ) -> $bolt<$($types,)* A::Partial, Merge<A, V> $(, $shape)?> {
-            self.aggregate(Merge::new(aggregate))
         }
     };
 }

@@ -10,18 +10,24 @@
 mod aggregate;
 mod bolts;
 mod builder;
+mod combine;
+mod join;
 mod sessions;
 mod shape;
 mod sliding;
 mod time;
 mod timeline;
+mod top;
 
-pub use aggregate::{Aggregate, Collect, Count, Fold, Max, Mean, Merge, Min, Number, Sum};
+pub use aggregate::{Aggregate, Collect, Count, Fold, Max, Mean, Min, Number, Sum};
 pub use bolts::{
     ClockCount, ClockWindow, CountWindow, CountWindowCount, Counted, EventCount, EventWindow, Windowed,
 };
 pub use builder::{ByClock, ByCount, ByEventTime, Window};
+pub use combine::{Combine, CombineCount, CountCombiner, Merger, Partial, WindowCombiner, WindowPartial};
+pub use join::{Inner, Join, JoinKind, Joined, Left};
 pub use sessions::Sessions;
 pub use shape::Shape;
 pub use sliding::Sliding;
 pub use time::{Late, Timestamp};
+pub use top::{Ranked, TopN, WindowRanked, WindowTopN};

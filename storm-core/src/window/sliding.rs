@@ -36,6 +36,14 @@ impl<P> Default for Panes<P> {
     }
 }
 
+impl<P> Panes<P> {
+    /// The panes that no closed window has had, in order.
+    pub(super) fn into_open(mut self) -> impl Iterator<Item = (Range<i64>, P)> {
+        std::iter::from_fn(move || self.open.pop_if(|_, _| true))
+            .map(|(start, pane)| (start..pane.end, pane.partial))
+    }
+}
+
 /// Panes by their starts. Unless the aggregate grows, each of `front` has had all that are below it
 /// merged in, and `total` is all of `back`.
 #[derive(Serialize, Deserialize)]

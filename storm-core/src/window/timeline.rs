@@ -42,7 +42,17 @@ impl<T: Ord + Copy, V> Timeline<T, V> {
             Some((newest, _)) if time < *newest => Some((time, value)),
             _ => self.newest.replace((time, value)),
         };
-        self.older.extend(older);
+        if let Some((time, value)) = older {
+            self.older.insert(time, value);
+        }
+    }
+
+    /// Inserts, and says whether the new entry is the first.
+    pub(super) fn insert_is_first(&mut self, time: T, value: V) -> bool {
+        let is_first =
+            self.newest.is_none() || !self.ends_by(time) && self.first().is_some_and(|first| time < first.0);
+        self.insert(time, value);
+        is_first
     }
 
     pub(super) fn first(&self) -> Option<(T, &V)> {
@@ -64,10 +74,10 @@ impl<T: Ord + Copy, V> Timeline<T, V> {
         }
     }
 
-    pub(super) fn range(&self, times: RangeInclusive<T>) -> impl Iterator<Item = (T, &V)> {
-        let newest = self.newest.as_ref().filter(|(time, _)| times.contains(time));
-        let newest = newest.map(|(time, value)| (time, value));
-        self.older.range(times).chain(newest).map(|(&time, value)| (time, value))
+    pub(super) fn range(&mut self, times: RangeInclusive<T>) -> impl Iterator<Item = (T, &mut V)> {
+        let newest = self.newest.as_mut().filter(|(time, _)| times.contains(time));
+        let newest = newest.map(|(time, value)| (&*time, value));
+        self.older.range_mut(times).chain(newest).map(|(&time, value)| (time, value))
     }
 
     /// Whether nothing is after `time`.
