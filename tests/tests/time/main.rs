@@ -1,0 +1,10 @@
+//! Event time, windows, joins, rankings and combiners.
+
+mod batch;
+mod combine;
+mod common;
+mod joins;
+mod properties;
+mod top;
+mod watermarks;
+mod windows;
