@@ -23,7 +23,7 @@ use super::describe::{Hook, OwnStage};
 use super::emitter::Emitter;
 use super::held::Verdict;
 use super::stage::Stage;
-use super::state::Values;
+use super::table::{Table, Values};
 use super::{Component, Context, Failure, FailureKind, HandlerError, HandlerResult, Held, Next, Out};
 use crate::tuple::batch::Batch;
 use crate::tuple::view::Source;
@@ -50,7 +50,7 @@ pub fn async_stage<C: AsyncBolt>() -> OwnStage {
     OwnStage(|emitter, tasks| {
         Box::new(AsyncStage::<C> {
             tasks: (0..tasks).map(|_| None).collect(),
-            values: Vec::new(),
+            values: Table::default(),
             relay: Rc::new(Relay::new(&emitter)),
             out: Out { raw: emitter, ids: Vec::new() },
             spare: Vec::new(),
@@ -110,7 +110,7 @@ struct Task<C: Component> {
 struct AsyncStage<C: Component> {
     tasks: Vec<Option<Task<C>>>,
     /// Always empty: these bolts have no `#[state]`.
-    values: Vec<C::State>,
+    values: Table<C::State>,
     out: Out<C>,
     relay: Rc<Relay>,
     /// The `Out`s of calls that have ended.
@@ -147,7 +147,7 @@ impl<C: AsyncBolt> AsyncStage<C> {
         inputs: Inputs<'_>,
         effects: Effects<'_>,
     ) -> HandlerResult {
-        let Self { tasks, out, relay, spare, edges, .. } = self;
+        let Self { tasks, out, values, relay, spare, edges, .. } = self;
         let task = live(&mut tasks[task]);
         let source = inputs.view(0).source;
         let edge =
@@ -155,7 +155,7 @@ impl<C: AsyncBolt> AsyncStage<C> {
         let context = task.context.get_or_insert_with(|| Rc::new(inputs.context.clone()));
         inputs.context.waker().wake_by_ref();
 
-        Call { inputs, effects, out, values: &mut [] }.each(|row, main| {
+        Call { inputs, effects, out, values }.each(|row, main| {
             let held = inputs.hold(row, main);
             // The call has a timeout of its own, which does not run while it waits for its key.
             held.extend(Duration::MAX);
@@ -279,8 +279,10 @@ impl<C: AsyncBolt> Stage for AsyncStage<C> {
             self.poll_calls(task, inputs.context);
             return Ok(());
         }
-        let (task, call) =
-            (live(&mut self.tasks[task]), Call { inputs, effects, out: &mut self.out, values: &mut [] });
+        let (task, call) = (
+            live(&mut self.tasks[task]),
+            Call { inputs, effects, out: &mut self.out, values: &mut self.values },
+        );
         if matches!(hook, Hook::Tick | Hook::Flush | Hook::Commit) {
             return task.instance.handle_shared(hook, call);
         }
@@ -290,7 +292,7 @@ impl<C: AsyncBolt> Stage for AsyncStage<C> {
     }
 
     // The rest is for spouts.
-    fn poll(&mut self, _: usize, _: &Context, _: usize) -> Result<Next, HandlerError> {
+    fn poll(&mut self, _: usize, _: &Context) -> Result<Next, HandlerError> {
         Ok(Next::Done)
     }
 
