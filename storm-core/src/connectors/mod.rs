@@ -4,6 +4,7 @@ mod channel;
 mod collect;
 mod file;
 mod iter;
+mod json;
 mod print;
 
 pub use channel::{Channel, Receive};

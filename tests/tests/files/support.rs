@@ -28,6 +28,7 @@ impl Dir {
     }
 
     pub fn append(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         let mut file = OpenOptions::new().append(true).create(true).open(self.path(name)).unwrap();
         file.write_all(bytes.as_ref()).unwrap();
     }
@@ -123,4 +124,13 @@ pub fn read(files: impl Into<Files>, tasks: usize) -> Result<Vec<String>, Error>
 pub fn assert_fails<T: std::fmt::Debug>(result: Result<T, Error>, parts: &[&str]) {
     let message = result.unwrap_err().to_string();
     assert!(parts.iter().all(|part| message.contains(part)), "{message:?} lacks one of {parts:?}");
+}
+
+/// Lets a second pass in a run that does not end.
+pub fn settle(simulation: &mut Simulation) {
+    for _ in 0..5 {
+        simulation.set_time(simulation.now() + Duration::from_millis(200));
+        while simulation.step() {}
+    }
+    assert!(simulation.result().is_none(), "{:?}", simulation.result());
 }

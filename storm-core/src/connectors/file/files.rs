@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 pub struct Files {
     pub(super) paths: Vec<PathBuf>,
     encoding: Option<String>,
+    pub(super) follow: bool,
     pub(super) max_line_bytes: usize,
     pub(super) split_bytes: u64,
     pub(super) progress: Option<Progress>,
@@ -34,6 +35,7 @@ impl Files {
         Self {
             paths: paths.into_iter().map(|path| path.as_ref().to_owned()).collect(),
             encoding: None,
+            follow: false,
             max_line_bytes: Self::MAX_LINE_BYTES,
             split_bytes: 256 << 10,
             progress: None,
@@ -43,6 +45,12 @@ impl Files {
     /// Standard input.
     pub fn stdin() -> Self {
         Self::new("-")
+    }
+
+    /// Never ends: reads on as the files grow and are rotated, and reads new ones that match. One
+    /// task does all of that.
+    pub fn follow(self) -> Self {
+        Self { follow: true, ..self }
     }
 
     /// The encoding of files without a byte-order mark, by any of its names on the web, such as

@@ -61,8 +61,7 @@ pub(super) fn expand(given: &Path) -> io::Result<Vec<(PathBuf, Option<Metadata>)
     if is_stdin(given) {
         return Ok(vec![(given.to_owned(), None)]);
     }
-    let pattern = given.to_str().filter(|text| text.contains(['*', '?', '[']));
-    let roots = match (fs::metadata(given), pattern) {
+    let roots = match (fs::metadata(given), pattern(given)) {
         (Ok(found), _) if found.is_dir() => vec![given.to_owned()],
         (Ok(found), _) => return Ok(vec![(given.to_owned(), found.is_file().then_some(found))]),
         (Err(_), Some(pattern)) => matches(pattern)?,
@@ -83,6 +82,10 @@ pub(super) fn expand(given: &Path) -> io::Result<Vec<(PathBuf, Option<Metadata>)
         }
     }
     Ok(files)
+}
+
+pub(super) fn pattern(given: &Path) -> Option<&str> {
+    given.to_str().filter(|text| text.contains(['*', '?', '[']))
 }
 
 fn is_hidden(name: &OsStr) -> bool {

@@ -33,7 +33,7 @@ impl Text {
     /// The encoding of an input that starts with `head`, and the length of its byte-order mark.
     pub(super) fn sniff(head: &[u8], default: &'static Encoding) -> io::Result<(Self, usize)> {
         if head.starts_with(b"\xff\xfe\0\0") || head.starts_with(b"\0\0\xfe\xff") {
-            return Err(io::Error::other("it is UTF-32, which cannot be read: save it as UTF-8"));
+            return Err(io::Error::new(io::ErrorKind::InvalidData, "it is UTF-32: save it as UTF-8"));
         }
         let (encoding, mark) = Encoding::for_bom(head).unwrap_or((default, 0));
         Ok((Self(encoding), mark))
