@@ -64,6 +64,11 @@ pub mod __private {
 mod docs {
     #[doc = include_str!("../../docs/dsl.md")]
     struct Dsl;
+    #[doc = include_str!("../../docs/state.md")]
+    struct State;
+    #[cfg(feature = "tokio")]
+    #[doc = include_str!("../../docs/async.md")]
+    struct Async;
     #[doc = include_str!("../../docs/testing.md")]
     struct Testing;
 }

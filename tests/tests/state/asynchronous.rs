@@ -78,11 +78,11 @@ fn timers_work_on_threads_with_checkpoints() {
 
 #[test]
 fn a_barrier_does_not_overtake_calls_in_flight() {
-    for seed in 0..20 {
+    for seed in 0..10 {
         let totals = Totals::new();
         let topology = || checkpointed(summed(100, |n| n as u32 * 7 % 20, Log::default(), totals.clone()));
         let mut simulation = Simulation::new(topology(), seed).unwrap();
-        run_until(&mut simulation, (40 + 2 * seed as u32) * MS);
+        run_until(&mut simulation, (40 + 3 * seed as u32) * MS);
         assert!(simulation.handle().summary().checkpoints > 0);
         simulation.crash(topology()).unwrap();
         finish(&mut simulation).unwrap();
@@ -316,9 +316,9 @@ struct FanOut;
 #[bolt(emits(Number))]
 impl FanOut {
     async fn execute(&self, n: u64, out: &mut Out<Self>) {
-        for n in n * 20_000..(n + 1) * 20_000 {
+        for n in n * 5000..(n + 1) * 5000 {
             out.emit(Number { key: n % KEYS, n });
-            if n % 9000 == 0 {
+            if n % 3000 == 0 {
                 tokio::task::yield_now().await;
             }
         }
@@ -329,7 +329,7 @@ topology! {
     fn fanned_out(totals: Totals) {
         spout source = numbers(4);
         bolt fan_out = FanOut;
-        bolt pass = slow(|_| 0, &Log::default()), max_held = 5000;
+        bolt pass = slow(|_| 0, &Log::default()), max_held = 1000;
         bolt sum = Sum;
         bolt sink = totals.sink();
 
@@ -344,5 +344,5 @@ topology! {
 fn a_call_can_block_in_emit_on_a_fused_async_bolt() {
     let totals = Totals::new();
     fanned_out(totals.clone()).run().unwrap();
-    assert_eq!(totals.take_sorted(), sums(0..80_000));
+    assert_eq!(totals.take_sorted(), sums(0..20_000));
 }

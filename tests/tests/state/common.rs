@@ -1,12 +1,14 @@
 //! Components and ways to run them that several topics use.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use storm_core::connectors::Collector;
 use storm_core::prelude::*;
 use storm_core::{Error, Simulation, Summary};
+use tempfile::TempDir;
 
 pub const MS: Duration = Duration::from_millis(1);
 pub const KEYS: u64 = 7;
@@ -147,4 +149,102 @@ pub fn assert_refused<T>(result: Result<T, Error>, parts: &[&str]) {
     for part in parts {
         assert!(message.contains(part), "no {part:?} in: {message}");
     }
+}
+
+/// A transactional sink: it publishes `key, value` rows once the checkpoint after them is durable.
+pub struct Publish {
+    published: Published,
+    open: Vec<(u64, u64)>,
+    sealed: (u64, Vec<(u64, u64)>),
+}
+
+/// Each commit's checkpoint and rows.
+pub type Published = Log<(u64, Vec<(u64, u64)>)>;
+
+pub fn publish(published: &Published) -> Publish {
+    Publish { published: published.clone(), open: Vec::new(), sealed: Default::default() }
+}
+
+pub fn rows(published: &Published) -> Vec<(u64, u64)> {
+    let mut rows: Vec<_> = published.get().into_iter().flat_map(|(_, rows)| rows).collect();
+    rows.sort_unstable();
+    rows
+}
+
+#[bolt]
+impl Publish {
+    fn execute(&mut self, key: u64, sum: u64) {
+        self.open.push((key, sum));
+    }
+
+    fn save(&mut self, out: &mut Out<Self>) -> (u64, Vec<(u64, u64)>) {
+        self.sealed = (out.checkpoint(), std::mem::take(&mut self.open));
+        self.sealed.clone()
+    }
+
+    fn commit(&mut self) {
+        if !self.published.get().contains(&self.sealed) {
+            self.published.push(self.sealed.clone());
+        }
+    }
+
+    fn restore(&mut self, saved: Saved<(u64, Vec<(u64, u64)>)>) {
+        for sealed in saved.mine() {
+            self.sealed = sealed;
+            self.commit();
+        }
+    }
+}
+
+topology! {
+    pub fn summing(end: u64, totals: Totals) {
+        spout source = numbers(end);
+        bolt sum = Sum, executors = 2, tasks = 4;
+        bolt sink = totals.sink();
+
+        source -> sum: fields(key);
+        sum -> sink: global;
+    }
+}
+
+topology! {
+    /// Publishes every number as it comes, and the totals at the end.
+    pub fn publishing(end: u64, each: Published, totals: Published) {
+        spout source = numbers(end);
+        bolt sum = Sum, executors = 2, tasks = 4;
+        bolt numbers_out = publish(&each);
+        bolt totals_out = publish(&totals);
+
+        source -> sum: fields(key);
+        source { sum: n } -> numbers_out: global;
+        sum -> totals_out: global;
+    }
+}
+
+/// Runs with no checkpoint but the last.
+pub fn run_in(directory: &Path, topology: Topology) -> Result<Summary, Error> {
+    topology.state_dir(directory).checkpoint_interval(Duration::MAX).run()
+}
+
+pub fn printed(directory: &Path) -> Result<serde_json::Value, Error> {
+    let mut json = Vec::new();
+    storm_core::print_snapshot(directory, &mut json)?;
+    Ok(serde_json::from_slice(&json).unwrap())
+}
+
+/// The snapshot files with this extension, oldest first.
+pub fn files(directory: &Path, extension: &str) -> Vec<PathBuf> {
+    let paths = std::fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
+    let mut paths: Vec<_> =
+        paths.filter(|path| path.extension().is_some_and(|own| own == extension)).collect();
+    paths.sort();
+    paths
+}
+
+pub fn copy_of(directory: &Path) -> TempDir {
+    let copy = tempfile::tempdir().unwrap();
+    for entry in std::fs::read_dir(directory).unwrap().map(Result::unwrap) {
+        std::fs::copy(entry.path(), copy.path().join(entry.file_name())).unwrap();
+    }
+    copy
 }

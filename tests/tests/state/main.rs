@@ -2,4 +2,11 @@
 
 #[cfg(feature = "tokio")]
 mod asynchronous;
+mod checkpoints;
 mod common;
+mod directory;
+mod fixture;
+mod refusals;
+mod rollback;
+mod timers;
+mod upgrades;
