@@ -13,6 +13,8 @@ mod runtime;
 pub mod testing;
 mod topology;
 mod tuple;
+#[cfg(feature = "ui")]
+pub mod ui;
 pub mod window;
 
 pub use component::{

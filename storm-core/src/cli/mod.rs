@@ -19,13 +19,15 @@
 //! ```
 
 mod options;
+#[cfg(feature = "ui")]
+mod remote;
 mod signals;
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 
 pub use clap;
-use clap::{Args, FromArgMatches, Parser};
+use clap::{Args, Command, FromArgMatches, Parser};
 use tracing_subscriber::prelude::*;
 
 use crate::{Error, Running, Summary, Topology};
@@ -42,7 +44,8 @@ pub fn run(topology: Topology) -> Summary {
 }
 
 /// Reads the program's own arguments and ours, and sends logs to standard error unless the program
-/// has set a `tracing` subscriber. After `--help`, a mistake or a command, it exits.
+/// has set a `tracing` subscriber. After `--help`, a mistake, or something
+/// that needs no topology, such as `--send`, it exits.
 pub fn parse<A: Parser>() -> (A, Cli) {
     try_parse_from(std::env::args_os()).unwrap_or_else(|exit| exit.exit())
 }
@@ -52,15 +55,33 @@ pub fn parse<A: Parser>() -> (A, Cli) {
 /// # Errors
 /// There is no topology to run.
 pub fn try_parse_from<A: Parser>(
-    arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>,
+    arguments: impl IntoIterator<Item = impl Into<OsString>>,
 ) -> Result<(A, Cli), Exit> {
-    let command = Options::augment_args(A::command());
-    let matches = command.try_get_matches_from(arguments)?;
+    let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
+    let read = |command| Options::augment_args(command).try_get_matches_from(&arguments);
+    // An errand needs none of the arguments that the program requires for a run.
+    let whole = read(A::command());
+    let matches =
+        whole.as_ref().ok().cloned().or_else(|| read(Command::new("").disable_help_flag(true)).ok());
+    if let Some(answer) = matches.and_then(|matches| errand(&Options::from_arg_matches(&matches).ok()?)) {
+        return Err(Exit::Done(answer?));
+    }
+    let matches = whole?;
     let options = Options::from_arg_matches(&matches)?;
     let format = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
     let logs = format.with_ansi(io::stderr().is_terminal()).log_internal_errors(false);
     let _ = tracing_subscriber::registry().with(logs).with(options.log.clone()).try_init();
     Ok((A::from_arg_matches(&matches)?, Cli { options }))
+}
+
+/// Does what is asked for that needs no topology, if anything, and returns the answer.
+fn errand(options: &Options) -> Option<Result<String, Error>> {
+    #[cfg(feature = "ui")]
+    if let Some(answer) = options.remote.send() {
+        return Some(answer);
+    }
+    let _ = options;
+    None
 }
 
 /// Our part of a command line, ready to run a topology.
@@ -89,9 +110,13 @@ impl Cli {
         if let Some(text) = self.describe(&topology)? {
             return Err(Exit::Done(text));
         }
+        #[cfg(feature = "ui")]
+        let ui = self.options.remote.bind()?;
         let signals = signals::listen()?;
         let running = self.launch(topology)?;
         signals.steer(running.handle());
+        #[cfg(feature = "ui")]
+        let _serving = ui.map(|ui| ui.serve(running.handle())).transpose()?;
         let summary = running.wait()?;
         if self.options.summary {
             let _ = writeln!(io::stderr(), "{summary}");

@@ -78,6 +78,10 @@ pub(super) struct Options {
         ignore_case = true
     )]
     pub(super) graph: Option<Format>,
+
+    #[cfg(feature = "ui")]
+    #[command(flatten)]
+    pub(super) remote: super::remote::Remote,
 }
 
 pub(super) fn count(text: &str) -> Result<(String, usize), String> {

@@ -96,4 +96,10 @@ impl Graph {
     pub fn to_svg(&self) -> String {
         svg::draw(self, false)
     }
+
+    /// As [`to_svg`](Self::to_svg), with empty lines for the live page to fill.
+    #[cfg(feature = "ui")]
+    pub(crate) fn to_live_svg(&self) -> String {
+        svg::draw(self, true)
+    }
 }
