@@ -64,6 +64,9 @@ pub mod __private {
 /// The manual's examples, as doctests.
 #[cfg(doctest)]
 mod docs {
+    #[cfg(feature = "cli")]
+    #[doc = include_str!("../../docs/operating.md")]
+    struct Operating;
     #[doc = include_str!("../../docs/dsl.md")]
     struct Dsl;
     #[doc = include_str!("../../docs/state.md")]

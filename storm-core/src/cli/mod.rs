@@ -80,8 +80,11 @@ fn errand(options: &Options) -> Option<Result<String, Error>> {
     if let Some(answer) = options.remote.send() {
         return Some(answer);
     }
-    let _ = options;
-    None
+    options.print_state.then(|| {
+        let missing = || Error::Invalid(vec!["say where the state is, with --state-dir DIR".to_owned()]);
+        crate::print_snapshot(options.state_dir.as_ref().ok_or_else(missing)?, io::stdout().lock())?;
+        Ok(String::new())
+    })
 }
 
 /// Our part of a command line, ready to run a topology.

@@ -49,7 +49,7 @@ pub(super) struct Options {
 
     /// Take checkpoints into this directory, and resume from the last one there
     #[arg(id = "storm-state-dir", long = "state-dir", env = "STORM_STATE_DIR", value_name = "DIR")]
-    state_dir: Option<PathBuf>,
+    pub(super) state_dir: Option<PathBuf>,
 
     /// The time between checkpoints, such as 500ms
     #[arg(id = "storm-checkpoint-interval", long = "checkpoint-interval", env = "STORM_CHECKPOINT_INTERVAL")]
@@ -78,6 +78,10 @@ pub(super) struct Options {
         ignore_case = true
     )]
     pub(super) graph: Option<Format>,
+
+    /// Print the newest checkpoint in --state-dir as JSON, and exit
+    #[arg(id = "storm-print-state", long = "print-state", group = "storm-instead")]
+    pub(super) print_state: bool,
 
     #[cfg(feature = "ui")]
     #[command(flatten)]

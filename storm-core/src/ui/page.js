@@ -192,7 +192,8 @@ function showDetail() {
     ...each(row.gauges, whole),
     ...each(row.histograms, ([p50, p99]) => (p50 === null ? "–" : `p50 ${short(p50)}, p99 ${short(p99)}`)),
   ];
-  fill($("figures"), ...figures.map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value))));
+  const term = ([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value));
+  fill($("figures"), ...figures.map(term));
 
   const tasks = view.tasks.map(([id, executor, task]) => ({ id, executor, ...task }));
   table($("tasks"), [
@@ -221,8 +222,11 @@ function reveal(index) {
   for (const part of [nodes[index], $("components").tBodies[0].rows[index]]) {
     const pane = part.closest("#graph, .scroll");
     const [box, frame] = [part.getBoundingClientRect(), pane.getBoundingClientRect()];
-    const off = (start, end) => (box[start] < frame[start] || box[end] > frame[end]) * (box[start] + box[end] - frame[start] - frame[end]) / 2;
-    pane.scrollBy(off("left", "right") * (part === nodes[index]), off("top", "bottom"));
+    const off = (start, end) => {
+      const hidden = box[start] < frame[start] || box[end] > frame[end];
+      return hidden ? (box[start] + box[end] - frame[start] - frame[end]) / 2 : 0;
+    };
+    pane.scrollBy(pane === $("graph") ? off("left", "right") : 0, off("top", "bottom"));
   }
 }
 
@@ -239,39 +243,48 @@ async function ask(path, options = {}) {
   return response;
 }
 
-async function load() {
-  const [described, drawing] = await Promise.all([ask("graph"), ask("drawing")]);
-  const svg = new DOMParser().parseFromString(await drawing.text(), "image/svg+xml").documentElement;
-  [graph, history] = [await described.json(), []];
-  if (chosen >= graph.components.length) chosen = 0;
+// Shows the drawing at a size that can be read, scrolling if need be, or else all of it at once.
+function zoom(whole) {
+  const [pane, svg] = [$("graph"), $("graph").firstChild];
+  const { width, height } = svg.viewBox.baseVal;
+  const fit = Math.min((pane.offsetWidth - 20) / width, 1.35);
+  const all = Math.min(fit, Math.min(0.75 * innerHeight, 880) / height);
+  const legible = Math.max(Math.min(fit, 0.9), all, 0.75);
+  svg.style.width = `${width * (whole ? all : legible)}px`;
+  Object.assign($("zoom"), { hidden: all >= legible, textContent: whole ? "Zoom in" : "Show all" });
+  $("zoom").onclick = () => zoom(!whole);
+  onresize = () => zoom(whole);
+}
+
+function mount(drawing) {
+  const svg = new DOMParser().parseFromString(drawing, "image/svg+xml").documentElement;
   $("graph").replaceChildren(svg);
   nodes = svg.querySelectorAll(".node");
   document.title = $("name").textContent = graph.name;
   document.querySelector("main").hidden = false;
-  const scale = $("graph").clientWidth / svg.width.baseVal.value;
-  $("zoom").hidden = scale >= 1;
-  zoom(scale < 0.6);
-}
-
-function zoom(full) {
-  $("graph").classList.toggle("full", full);
-  $("zoom").textContent = full ? "Fit to width" : "Full size";
+  zoom(false);
 }
 
 async function update() {
-  if (!graph) await load();
+  let drawing;
+  if (!graph) {
+    [graph, drawing, history] = [await (await ask("graph")).json(), await (await ask("drawing")).text(), []];
+    if (chosen >= graph.components.length) chosen = 0;
+  }
   const asked = chosen;
   view = await (await ask(`live?component=${asked}&after=${history.at(-1)?.time ?? 0}`)).json();
+  if (drawing) mount(drawing);
   history.push(...view.history);
   history = history.filter((point) => point.time > history.at(-1).time - HISTORY_MS);
   const slow = graph.components.findIndex((component) => component.name === view.bottleneck?.component);
   if (!picked && slow >= 0) chosen = slow;
-  if (asked !== chosen) return update().then(() => reveal(chosen));
   showStatus(view.status);
   showSummary(slow);
   showComponents(slow);
-  showDetail();
   showErrors();
+  if (asked === chosen) return showDetail();
+  reveal(chosen);
+  return update();
 }
 
 function notify(text) {
@@ -284,7 +297,8 @@ function refresh() {
   updating = updating.then(update).then(() => notify(""), (error) => {
     // What answers next may be another run.
     graph = undefined;
-    if (error instanceof Refusal) return notify(sessionStorage.getItem("token") || $("sign-in").hidden ? error.message : "");
+    const unasked = !$("sign-in").hidden && !sessionStorage.getItem("token");
+    if (error instanceof Refusal) return notify(unasked ? "" : error.message);
     showStatus("unreachable");
     notify("No answer: the run has ended or cannot be reached. These are its last figures.");
   });
@@ -305,7 +319,6 @@ $("really-stop").onclick = () => {
   $("confirm").close();
   send("stop");
 };
-$("zoom").onclick = () => zoom(!$("graph").classList.contains("full"));
 $("executors").onfocus = () => (picked = true);
 
 $("rebalance").onsubmit = async (event) => {

@@ -13,7 +13,7 @@ use storm_core::metrics::{Counter, Status};
 use storm_core::prelude::*;
 
 use crate::chromium::Chromium;
-use crate::jobs::{HOSTILE, chain, fifty, hostile};
+use crate::jobs::{HOSTILE, SLOW, chain, fifty, hostile};
 use crate::server::Served;
 
 const CUSTOMERS: u64 = 101;
@@ -146,10 +146,10 @@ fn a_slow_bolt_is_marked_and_rebalanced_and_totals_stay_exact() {
 #[test]
 #[ignore = "needs Chromium"]
 fn fifty_components_stay_legible() {
-    let topology = fifty(u64::MAX).max_pending(1);
-    let served = Served::new(topology, None);
+    let served = Served::new(fifty(u64::MAX).max_pending(32), None);
     let mut browser = open(&served);
     browser.until("document.querySelectorAll('.node, #components tbody tr').length == 100");
+    browser.shows("#chosen", SLOW);
     browser.screenshot("fifty");
     let fits = "[...document.querySelectorAll('#graph g text')].every((text) => {
         const [line, box] = [text, text.parentNode.querySelector('rect')].map((part) => part.getBoundingClientRect());
@@ -158,6 +158,7 @@ fn fifty_components_stay_legible() {
     assert_eq!(browser.value(fits), true);
     browser.click(".node:last-of-type");
     browser.shows("#chosen", "store_users");
+    served.running.handle().abort();
 }
 
 #[test]

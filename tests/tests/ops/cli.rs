@@ -105,6 +105,7 @@ fn mistakes_are_named_and_exit_with_2() {
         ("--max-pending 0", "`max_pending` must be more than zero"),
         ("--tuple-timeout 0s", "`tuple_timeout` must be more than zero"),
         ("--drain-timeout 30", "time unit needed"),
+        ("--print-state", "with --state-dir DIR"),
         ("--graph png", "dot, mermaid, svg"),
         ("--graph dot --plan", "cannot be used with"),
     ] {
@@ -151,6 +152,9 @@ fn a_stopped_run_resumes_from_its_state_directory() {
     job.logs("adding 4");
     job.signal("TERM");
     assert_eq!(job.end(), (Some(0), "sum 0, stopped true\n".to_owned()));
+    let (code, printed, _) = outcome(command("--print-state --state-dir").arg(state.path()));
+    let snapshot: serde_json::Value = serde_json::from_str(&printed).unwrap();
+    assert!(code == 0 && snapshot["topology"] == "operated", "{printed}");
     let (code, printed, log) = outcome(command("10").env("STORM_STATE_DIR", state.path()));
     assert_eq!((code, &*printed, log.matches("adding").count()), (0, "sum 45, stopped false\n", 5));
 }

@@ -32,11 +32,17 @@ impl Numbers {
     fn fail(&mut self, _n: u64, _why: Failure) {}
 }
 
+/// Passes numbers on, slowly if its name is [`SLOW`].
 pub struct Pass;
+
+pub const SLOW: &str = "rank_orders";
 
 #[bolt(emits(Number))]
 impl Pass {
-    fn execute(&mut self, n: u64, out: &mut Out<Self>) {
+    fn execute(&mut self, n: u64, task: &Context, out: &mut Out<Self>) {
+        if task.component() == SLOW {
+            std::thread::sleep(Duration::from_millis(100));
+        }
         out.emit(Number { n });
     }
 }
@@ -91,7 +97,8 @@ pub fn fifty(numbers: u64) -> Topology {
         .iter()
         .flat_map(|stage| ["ads", "carts", "clicks", "orders", "users"].map(|of| format!("{stage}_{of}")));
     let across = (5..49).filter(|to| to % 6 == 1 && to % 5 != 4).map(|to| (to - 4, to));
-    let edges: Vec<_> = (5..50).map(|to| (to - 5, to)).chain(across).chain([(2, 18), (21, 40)]).collect();
+    let edges: Vec<_> =
+        (5..50).map(|to| (to - 5, to)).chain(across).chain([(2, 18), (21, 40), (30, 38), (34, 38)]).collect();
     shaped("shop", &names.collect::<Vec<_>>(), &edges, numbers)
 }
 
