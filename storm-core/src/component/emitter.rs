@@ -20,10 +20,10 @@ use super::ledger::Ledger;
 use super::partitions::{Partition, Partitions};
 use super::roots::Roots;
 use super::watch::Watch;
-use crate::tuple::TaskId;
 use crate::tuple::batch::Batch;
 use crate::tuple::row::RowWriter;
 use crate::tuple::tag::Tag;
+use crate::tuple::{Failed, TaskId};
 
 /// Where full batches go. The runtime implements it.
 pub(crate) trait Outlet {
@@ -68,6 +68,8 @@ pub(crate) struct Emitter {
     /// A mistake that stops the run as soon as the handler returns.
     pub(crate) fault: Option<String>,
     pub(crate) stop_requested: bool,
+    /// The last record rejected in this call, for the task's recent errors.
+    pub(crate) rejected: Option<Failed>,
     pub(crate) rollback_forbidden: bool,
 
     pub(crate) ledger: Ledger,
@@ -123,6 +125,7 @@ impl Emitter {
             at: 0,
             fault: None,
             stop_requested: false,
+            rejected: None,
             rollback_forbidden: false,
             ledger: Ledger::default(),
             roots: Roots::default(),

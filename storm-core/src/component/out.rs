@@ -144,10 +144,10 @@ impl<C: Component> Out<C> {
 
     /// Sends a record that cannot be processed to this node's `failures` stream. If nothing
     /// subscribes to that, the run stops with the record's position and cause.
-    #[allow(clippy::needless_pass_by_value)]
     pub fn reject(&mut self, record: Failed) {
         if self.raw.failures_are_wired() {
             self.raw.push(self.raw.failures(), |row| record.write(row));
+            self.raw.rejected = Some(record);
         } else if record.position.is_empty() {
             self.raw.stop(record.cause);
         } else {

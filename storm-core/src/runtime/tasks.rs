@@ -237,6 +237,9 @@ impl Tasks {
         if std::mem::take(&mut out.stop_requested) {
             self.generation.run.events.send(Event::Request(Request::Stop));
         }
+        if let Some(record) = out.rejected.take() {
+            self.generation.run.counters.note_rejection(&task.context, record, out.now);
+        }
         if let Some(at) = out.wake_at.take() {
             task.wake_at = Some(at);
             self.next_due = self.next_due.min(at);

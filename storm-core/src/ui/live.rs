@@ -47,6 +47,8 @@ pub(super) struct View {
     uptime: f64,
     checkpoint_age: Option<f64>,
     rollbacks: u64,
+    /// The run, or its last rebalance, is too young to judge.
+    young: bool,
     bottleneck: Option<Bottleneck>,
     components: Vec<Component>,
     /// Tuples a second, by edge.
@@ -179,6 +181,7 @@ impl Watcher {
         let base = readings.iter().rev().take_while(placed_alike).last();
         let recent = base.or(readings.back()).map_or_else(|| now.clone(), |then| now.since(then));
         let seconds = recent.seconds.max(1e-3);
+        let young = base.is_none() || seconds < 0.5;
 
         let pairs = || now.components.iter().zip(&recent.components);
         let tasks = pairs().nth(wanted.component).into_iter().flat_map(|(all, recent)| {
@@ -196,7 +199,8 @@ impl Watcher {
             uptime: now.seconds,
             checkpoint_age: now.checkpoint_age,
             rollbacks: now.rollbacks,
-            bottleneck: recent.bottleneck().filter(|_| base.is_some() && seconds >= 0.5),
+            young,
+            bottleneck: recent.bottleneck().filter(|_| !young),
             components: pairs().map(|(all, recent)| Component::new(all, recent, seconds)).collect(),
             edges: received.map(|(&edge, &tuples)| (edge, tuples as f64 / seconds)).collect(),
             tasks: tasks.collect(),

@@ -130,9 +130,8 @@ function showSummary(slow) {
   if (view.rollbacks) facts.push(plural(view.rollbacks, "rollback"));
   fill($("facts"), facts.join(" · "));
   $("bottleneck").classList.toggle("found", slow >= 0);
-  const [headline, reason] = view.bottleneck
-    ? [`${view.bottleneck.component} is the bottleneck.`, view.bottleneck.reason]
-    : ["No bottleneck.", "No thread has been busy for 80% of the last few seconds."];
+  const none = view.young ? ["Measuring…", ""] : ["No bottleneck.", "No thread has been busy for 80% of the last few seconds."];
+  const [headline, reason] = slow >= 0 ? [`${view.bottleneck.component} is the bottleneck.`, view.bottleneck.reason] : none;
   fill($("bottleneck"), element("b", "", headline), " ", reason);
 }
 

@@ -64,21 +64,34 @@ struct Records(Vec<f64>);
 
 #[spout]
 impl Records {
-    fn next_tuple(&mut self, task: &Context) -> Next {
+    fn next_tuple(&mut self, task: &Context, out: &mut Out<Self>) -> Next {
+        out.reject(Failed { position: "line 3".into(), cause: "é".repeat(5000), ..Failed::default() });
         self.0.iter().for_each(|&value| task.histogram("values").record(value));
         task.gauge("unset");
         Next::Done
     }
 }
 
+struct Ignore;
+
+#[bolt]
+impl Ignore {
+    fn execute(&mut self) {}
+}
+
 topology! {
     fn records(values: Vec<f64>) {
         spout records = Records(values.clone());
-        bolt unused = Pass;
-        spout numbers = Numbers(0..0);
+        bolt log = Ignore;
 
-        numbers -> unused: shuffle;
+        records.failures -> log: shuffle;
     }
+}
+
+#[test]
+fn a_rejected_record_is_a_recent_error_and_a_long_message_is_cut() {
+    let errors = &after_a_second(records(Vec::new()))["records"].errors;
+    assert_eq!(errors[0].failure.message, format!("line 3: {}…", "é".repeat(996)));
 }
 
 #[test]

@@ -81,7 +81,7 @@ fn advice(component: &ComponentMetrics) -> String {
             let share = 100.0 * skew / tasks as f64;
             format!("Task {task} has {share:.0}% of its tuples, so more executors will help little.")
         }
-        _ if component.spout => "The bolts keep up with all that it reads.".to_owned(),
+        _ if component.spout => "So reading the source is what sets the pace.".to_owned(),
         _ if executors < tasks => {
             format!("It has {tasks} tasks, so a rebalance can give it up to {tasks} executors.")
         }

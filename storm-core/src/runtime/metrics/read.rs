@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::figures::ERRORS;
 use super::{ComponentMetrics, Failures, Figures, Metrics, RecentError, Status};
-use crate::component::{Failure, FailureKind};
+use crate::component::{Context, Failure, FailureKind};
 use crate::runtime::counters::{Counters, TaskCounters};
 use crate::runtime::generation::Generation;
 use crate::runtime::mail::CREDITS;
@@ -14,6 +14,7 @@ use crate::runtime::{Error, Handle};
 use crate::topology::Topology;
 use crate::topology::graph::Graph;
 use crate::topology::plan::Plan;
+use crate::tuple::Failed;
 
 /// What the supervisor last said of the run.
 #[derive(Default, Clone)]
@@ -41,6 +42,15 @@ impl Progress {
 }
 
 impl Counters {
+    /// Keeps a record that went to the `failures` stream among a task's recent errors.
+    #[cold]
+    pub(crate) fn note_rejection(&self, task: &Context, record: Failed, now: Duration) {
+        let Failed { position, cause, .. } = record;
+        let message = if position.is_empty() { cause } else { format!("{position}: {cause}") };
+        let (component, task) = (task.component.clone(), task.task_id());
+        self.note_error(&Failure { component, task, kind: FailureKind::Error, message }, now);
+    }
+
     /// Keeps a failure among its task's recent errors.
     pub(crate) fn note_error(&self, failure: &Failure, now: Duration) {
         const LONGEST: usize = 2000;
