@@ -3,6 +3,7 @@
 mod batch;
 mod combine;
 mod common;
+mod freeing;
 mod joins;
 mod properties;
 mod top;
