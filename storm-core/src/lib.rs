@@ -76,4 +76,6 @@ mod docs {
     struct Async;
     #[doc = include_str!("../../docs/testing.md")]
     struct Testing;
+    #[doc = include_str!("../../docs/time.md")]
+    struct Time;
 }
