@@ -42,10 +42,12 @@ impl<T: Send + 'static> Receive<T> for Receiver<T> {
         let watcher = move || {
             while asked.recv().is_ok() {
                 let mut select = Select::new();
-                select.recv(&messages);
+                let message = select.recv(&messages);
                 select.recv(&asked);
-                select.ready();
-                waker.wake_by_ref();
+                // Answering a second request with a wake would bring a third, for ever.
+                if select.ready() == message {
+                    waker.wake_by_ref();
+                }
             }
         };
         std::thread::Builder::new().name("channel".to_owned()).spawn(watcher).ok().map(|_| ask)
