@@ -116,6 +116,9 @@ impl Grouper {
                 for row in rows {
                     choose(RowReader { batch, columns: None, row }, count, chosen)
                         .map_err(|error| error.0)?;
+                    // A task's rows must be distinct, or the ledger could take them for an unbroken run.
+                    chosen.sort_unstable();
+                    chosen.dedup();
                     for task in chosen.drain(..) {
                         picks
                             .get_mut(task)

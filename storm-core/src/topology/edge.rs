@@ -28,7 +28,7 @@ pub enum Grouping {
     LocalOrShuffle,
     /// The less used of two tasks that these fields pick.
     PartialKey(Vec<&'static str>),
-    /// The tasks that a function picks.
+    /// The tasks that a function picks, each once.
     Custom(Custom),
 }
 
