@@ -74,6 +74,8 @@ pub(crate) struct Router {
     pub(crate) kept: Option<Kept>,
     /// How many rows have left.
     shipped: u64,
+    /// The end marker has left, so no receiver would read another row.
+    pub(crate) ended: bool,
     /// When the ledger was first seen with entries in it.
     unreported: Option<Duration>,
 }
@@ -150,6 +152,7 @@ pub(crate) fn connect(
         marking: Marking::new(plan, node),
         kept: plan.nodes[node].retry.map(|_| Kept::new(&plan.nodes[node].streams)),
         shipped: 0,
+        ended: false,
         unreported: None,
     }));
     let door = Rc::new(Door { router: Rc::clone(&router), driver: Rc::clone(driver) });
@@ -250,6 +253,11 @@ impl Router {
         }
         if stream.subscriptions.is_empty() && out.streams[index].description.required {
             return refuse_unwired(out, index);
+        }
+        if self.ended && !stream.subscriptions.is_empty() {
+            let message = "it emitted after the end of its streams, so the tuple would be lost: \
+                           a bolt's last chance is `finish`, and a spout's is `next_tuple`";
+            return out.stop(message.to_owned());
         }
         let (batch, ledger) = out.batch_and_ledger(index);
         let counters = &self.generation.run.counters;
@@ -377,6 +385,7 @@ impl Router {
         if out.fault.is_some() {
             return;
         }
+        self.ended |= matches!(marker, Marker::End { .. });
         let plan = self.generation.plan();
         for link in &self.links {
             let wanted = match marker {

@@ -69,6 +69,8 @@ pub(crate) fn holds(tasks: &mut Tasks) -> Step<bool> {
             Err((kind, message)) => {
                 // A timeout that sweeps have counted has reached its spout already.
                 let tuple = hold.tuple.filter(|_| kind != FailureKind::Timeout || hold.charges == 0);
+                // By the end of the stream, spouts have heard of all their trees.
+                let tuple = tuple.filter(|_| !tasks.router().0.ended);
                 fail(tasks, task, hold.lineage, tuple, tasks.fault(task, kind, message, true))?;
             }
         }

@@ -381,6 +381,10 @@ impl Tasks {
         for task in 0..self.tasks.len() {
             result = result.and(self.hook(task, Hook::Close)).and(self.discard(task));
         }
-        result
+        if self.generation.halted().is_none() {
+            let (mut router, out) = self.router();
+            router.assign_all(out);
+        }
+        result.and_then(|()| self.check())
     }
 }
