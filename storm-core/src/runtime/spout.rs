@@ -299,7 +299,7 @@ impl Role for Spout {
         if !tasks.router().0.is_congested() {
             worked |= self.trees.retry(tasks)?;
             self.next_poll = self.trees.next_retry();
-            if self.active && self.checkpoint.is_none() {
+            if self.active && self.checkpoint.is_none() && !self.trees.is_backlogged() {
                 worked |= self.poll(tasks)?;
             }
         }

@@ -165,6 +165,12 @@ impl Trees {
         Ok(())
     }
 
+    /// So many tuples wait for a retry that reading more would only add to them.
+    pub(crate) fn is_backlogged(&self) -> bool {
+        const MOST_WAITING: usize = 10_000;
+        self.waiting.len() >= MOST_WAITING
+    }
+
     pub(crate) fn next_retry(&self) -> Duration {
         self.retries.peek().map_or(Duration::MAX, |&Reverse((at, _))| at)
     }
