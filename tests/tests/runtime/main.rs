@@ -1,4 +1,19 @@
 //! How topologies behave when they run: on threads, and under the test kit.
 
+mod connectors;
+mod exactness;
+mod failures;
+mod fields;
+mod flow;
+mod graphs;
+mod groupings;
+mod keys;
 mod kit;
+mod lifecycle;
 mod parts;
+mod retries;
+mod routes;
+mod stopping;
+mod tasks;
+mod tracking;
+mod trees;

@@ -228,3 +228,8 @@ pub fn assert_says(text: impl std::fmt::Display, parts: &[&str]) {
     let text = text.to_string();
     assert!(parts.iter().all(|part| text.contains(part)), "expected all of {parts:?} in: {text}");
 }
+
+/// Gives every task the same spout, on purpose.
+pub fn in_each<T>(_task: &Context, spout: T) -> T {
+    spout
+}
