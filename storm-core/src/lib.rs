@@ -78,4 +78,6 @@ mod docs {
     struct Testing;
     #[doc = include_str!("../../docs/time.md")]
     struct Time;
+    #[doc = include_str!("../../docs/guarantees.md")]
+    struct Guarantees;
 }
