@@ -6,6 +6,8 @@ extern crate self as storm_core;
 mod check;
 #[cfg(feature = "cli")]
 pub mod cli;
+#[cfg(feature = "cluster")]
+pub mod cluster;
 mod component;
 pub mod connectors;
 pub mod graph;
@@ -18,12 +20,12 @@ pub mod ui;
 pub mod window;
 
 pub use component::{
-    Anchored, Component, Context, Failure, FailureKind, HandlerError, Held, HeldGroup, Next, Once, Out, Partition, Saved, State,
-    States, Stream, Timer, TimerKind,
+    Anchored, Component, Context, Failure, FailureKind, HandlerError, Held, HeldGroup, Next, Once, Out,
+    Partition, Saved, State, States, Stream, Timer, TimerKind,
 };
 pub use runtime::metrics;
-pub use runtime::{ComponentSummary, Counts, Error, Handle, Injection, Running, Simulation, Summary};
 pub use runtime::store::print_snapshot;
+pub use runtime::{ComponentSummary, Counts, Error, Handle, Injection, Running, Simulation, Summary};
 pub use storm_macros::{bolt, spout, topology, tuple};
 /// The tokio that `async` handlers run in.
 #[cfg(feature = "tokio")]
@@ -39,8 +41,8 @@ pub mod prelude {
 
     pub use crate::Upgrade;
     pub use crate::{
-        Context, EventTime, Failed, Failure, FailureKind, Held, Next, Once, Out, Retry, Saved, States, TaskId, Timer,
-        TimerKind, Topology, Tuple, TupleView,
+        Context, EventTime, Failed, Failure, FailureKind, Held, Next, Once, Out, Retry, Saved, States,
+        TaskId, Timer, TimerKind, Topology, Tuple, TupleView,
     };
 }
 
@@ -54,7 +56,9 @@ pub mod __private {
     #[cfg(feature = "tokio")]
     pub use crate::component::asynchronous::{AsyncBolt, async_stage};
     pub use crate::component::call::{Call, Inputs};
-    pub use crate::component::describe::{Description, Hook, InputDescription, StreamDescription, state_name};
+    pub use crate::component::describe::{
+        Description, Hook, InputDescription, StreamDescription, state_name,
+    };
     pub use crate::component::emit::{Emits, EmitsDirect};
     pub use crate::component::{HandlerResult, Outcome};
     pub use crate::topology::edge::{Edge, Grouping};

@@ -22,6 +22,8 @@ mod options;
 #[cfg(feature = "ui")]
 mod remote;
 mod signals;
+#[cfg(feature = "cluster")]
+mod workers;
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
@@ -113,6 +115,11 @@ impl Cli {
         if let Some(text) = self.describe(&topology)? {
             return Err(Exit::Done(text));
         }
+        // A copy that `--workers` started has no command line of its own to serve, and exits in here.
+        #[cfg(feature = "cluster")]
+        if crate::cluster::is_copy() {
+            return Ok(self.launch(topology)?.wait()?);
+        }
         #[cfg(feature = "ui")]
         let ui = self.options.remote.bind()?;
         let signals = signals::listen()?;
@@ -144,6 +151,9 @@ impl Cli {
     /// Every way of starting a run is chosen here, by options that are flattened into [`Options`].
     #[allow(clippy::unused_self)]
     fn launch(&self, topology: Topology) -> Result<Running, Exit> {
+        #[cfg(feature = "cluster")]
+        return Ok(self.options.workers.start(topology)?);
+        #[cfg(not(feature = "cluster"))]
         Ok(topology.start()?)
     }
 }

@@ -86,6 +86,10 @@ pub(super) struct Options {
     #[cfg(feature = "ui")]
     #[command(flatten)]
     pub(super) remote: super::remote::Remote,
+
+    #[cfg(feature = "cluster")]
+    #[command(flatten)]
+    pub(super) workers: super::workers::Workers,
 }
 
 pub(super) fn count(text: &str) -> Result<(String, usize), String> {
@@ -105,6 +109,8 @@ impl Options {
         for (name, tasks) in &self.tasks {
             topology = topology.configure(name, |node| node.tasks(*tasks));
         }
+        #[cfg(feature = "cluster")]
+        let mut topology = self.workers.apply(topology);
         topology = set(topology, self.max_pending, Topology::max_pending);
         topology = set(topology, self.tuple_timeout, Topology::tuple_timeout);
         topology = set(topology, self.drain_timeout, Topology::drain_timeout);

@@ -155,6 +155,8 @@ pub struct Description {
     pub commits: bool,
     /// No bolt may be fused onto its thread.
     pub own_thread: bool,
+    /// It shares memory with the code that started the run, so all its tasks are in the first worker.
+    pub first_worker: bool,
     /// A bolt that is of no use without watermarks.
     pub needs_event_time: bool,
     /// Its schemas are given on the node.

@@ -71,7 +71,7 @@ impl<R: Receive<T>, T: Tuple> Channel<R, T> {
     }
 }
 
-#[spout(emits(T), retries, stateless)]
+#[spout(emits(T), retries, stateless, first_worker)]
 impl<R: Receive<T>, T: Tuple + 'static> Channel<R, T> {
     fn open(&mut self, task: &Context) {
         if !task.is_simulated() {

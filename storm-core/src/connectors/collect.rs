@@ -58,7 +58,7 @@ impl<T> Default for Collector<T> {
 /// The bolt that fills a [`Collector`].
 pub struct Collect<T>(Collector<T>);
 
-#[bolt(stateless)]
+#[bolt(stateless, first_worker)]
 impl<T: DeserializeOwned + 'static> Collect<T> {
     fn prepare(&mut self, task: &Context, out: &mut Out<Self>) {
         if task.checkpoints() {

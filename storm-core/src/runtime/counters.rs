@@ -56,6 +56,14 @@ impl TaskCounters {
         &self.failed[kind as usize]
     }
 
+    /// Those that a summary is made from, of which only the first can go down.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Counter> {
+        [&self.pending, &self.emitted, &self.transferred, &self.executed, &self.acked]
+            .into_iter()
+            .chain(&self.failed)
+    }
+
     fn read(&self) -> Counts {
         Counts {
             emitted: self.emitted.get(),

@@ -28,6 +28,9 @@ pub enum Error {
     /// The state directory cannot be used, or holds state that this topology cannot resume from.
     #[error("{0}")]
     State(String),
+    /// A worker is missing, lost or refused, or the cluster could not do what was asked.
+    #[error("{0}")]
+    Cluster(String),
     /// The operating system refused something, such as a thread.
     #[error("{0}")]
     System(String),

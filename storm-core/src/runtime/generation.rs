@@ -11,10 +11,12 @@ use parking_lot::Mutex;
 use super::counters::Counters;
 use super::mail::{CREDITS, Events, Inbox, Port};
 use super::rebalance::Luggage;
+use super::remote::Remote;
 use super::resume::Restored;
 use crate::component::watch::Watch;
 use crate::topology::plan::Plan;
 use crate::tuple::TaskId;
+use crate::tuple::tag::Tag;
 
 /// What lasts for a whole run.
 pub(crate) struct Run {
@@ -28,6 +30,8 @@ pub(crate) struct Run {
     pub(crate) luggage: Mutex<BTreeMap<TaskId, Luggage>>,
     /// Gives out partition ids, which stay valid when their task moves.
     pub(crate) partition_ids: Arc<AtomicU32>,
+    /// By worker, the way to each one that is another process. Empty unless the run is a cluster's.
+    pub(crate) remotes: Mutex<Vec<Option<Arc<dyn Remote>>>>,
     /// The clock is a test's, so nothing polls by it.
     pub(crate) simulated: bool,
 }
@@ -39,7 +43,7 @@ impl Run {
 }
 
 /// Why a generation is ending at once.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Halt {
     Abort = 1,
     Rollback = 2,
@@ -57,6 +61,8 @@ pub(crate) struct Generation {
     /// It resumed a run that had finished, and no spout has emitted since. What flows is then only
     /// what `finish` repeats, which the bolts that commit have written already.
     pub(crate) repeating: AtomicBool,
+    /// What the sweeps of other workers have found since the last one here.
+    pub(crate) charged: Mutex<BTreeMap<Tag, TaskId>>,
 }
 
 /// What one executor starts from.
@@ -74,7 +80,8 @@ impl Generation {
         seed: u64,
         bell: &dyn Fn(usize) -> Unparker,
     ) -> (Arc<Self>, Vec<Start>) {
-        let plan = run.plan();
+        let (plan, remotes) = (run.plan(), run.remotes.lock().clone());
+        let repeating = restored.iter().any(|restored| restored.finished);
         let (ports, starts) = (restored.into_iter().enumerate())
             .map(|(index, restored)| {
                 let executor = &plan.executors[index];
@@ -89,7 +96,8 @@ impl Generation {
                 let control = crossbeam_channel::unbounded();
                 let watch = Arc::new(Watch::new(bell(executor.thread)));
                 let inbox = Inbox { data: data.1, control: control.1 };
-                (Port { data: data.0, control: control.0, watch }, Start { index, inbox, restored })
+                let remote = remotes.get(executor.worker).cloned().flatten().map(|remote| (remote, index));
+                (Port { data: data.0, control: control.0, watch, remote }, Start { index, inbox, restored })
             })
             .unzip();
         let generation = Self {
@@ -99,10 +107,12 @@ impl Generation {
             seed,
             halt: AtomicU8::new(0),
             changed: AtomicBool::new(true),
-            repeating: AtomicBool::new(false),
+            repeating: AtomicBool::new(repeating),
+            charged: Mutex::default(),
         };
         let generation = Arc::new(generation);
         run.counters.progress.lock().generation = Arc::downgrade(&generation);
+        remotes.iter().flatten().for_each(|remote| remote.attach(&generation));
         (generation, starts)
     }
 

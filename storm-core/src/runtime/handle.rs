@@ -8,6 +8,7 @@ use crossbeam_utils::sync::Parker;
 use super::generation::Run;
 use super::mail::{Event, Request};
 use super::supervisor::Supervisor;
+use super::threads::Overseer;
 use super::{Error, Summary, store, threads};
 use crate::topology::Topology;
 
@@ -33,10 +34,7 @@ impl Topology {
     /// The topology has a mistake, or the state directory cannot be used.
     pub fn start(self) -> Result<Running, Error> {
         let (supervisor, parker) = self.supervisor()?;
-        let handle = Handle { run: Arc::clone(&supervisor.run) };
-        let thread =
-            threads::spawn("supervisor".to_owned(), move || threads::supervise(supervisor, &parker))?;
-        Ok(Running { handle, thread: Some(thread) })
+        Running::spawn(supervisor, parker)
     }
 }
 
@@ -86,6 +84,12 @@ pub struct Running {
 }
 
 impl Running {
+    pub(crate) fn spawn(overseer: impl Overseer + Send + 'static, parker: Parker) -> Result<Self, Error> {
+        let handle = Handle { run: Arc::clone(overseer.run()) };
+        let thread = threads::spawn("supervisor".to_owned(), move || threads::supervise(overseer, &parker))?;
+        Ok(Self { handle, thread: Some(thread) })
+    }
+
     /// What steers the run.
     pub fn handle(&self) -> &Handle {
         &self.handle

@@ -11,9 +11,11 @@ use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use crossbeam_channel::{Receiver, Sender};
 use crossbeam_utils::sync::Unparker;
+use serde::{Deserialize, Serialize};
 
 use super::Error;
 use super::rebalance::Rebalance;
+use super::remote::Remote;
 use super::snapshot::TaskState;
 use super::spout_clock::{ClockId, Standing};
 use super::watermark::Clock;
@@ -75,7 +77,7 @@ pub(crate) struct Shipment {
 }
 
 /// What every task of a bolt must see in its place among the rows.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Marker {
     Watermark(Clock, i64),
     /// A spout is waiting for its roots: let go of what is buffered.
@@ -117,23 +119,30 @@ impl Window {
 
     pub(crate) fn take(self: &Arc<Self>) -> Credit {
         self.in_flight.fetch_add(1, AcqRel);
-        Credit(Arc::clone(self))
+        Credit::Local(Arc::clone(self))
     }
 }
 
 /// A place in a [`Window`], given back on drop. A receiver pauses a sender by keeping its envelopes.
-pub(crate) struct Credit(Arc<Window>);
+pub(crate) enum Credit {
+    Local(Arc<Window>),
+    /// The window is in another process, which dropping this tells.
+    #[allow(dead_code)]
+    Remote(Box<dyn Send>),
+}
 
 impl Drop for Credit {
     fn drop(&mut self) {
         // Waking the sender halfway lets it send several batches for one context switch.
-        if self.0.in_flight.fetch_sub(1, AcqRel) == CREDITS / 2 + 1 {
-            self.0.sender.ring();
+        if let Self::Local(window) = self
+            && window.in_flight.fetch_sub(1, AcqRel) == CREDITS / 2 + 1
+        {
+            window.sender.ring();
         }
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Control {
     /// To a spout: start or stop being polled.
     Activate(bool),
@@ -179,16 +188,24 @@ pub(crate) struct Port {
     pub(crate) data: Sender<Envelope>,
     pub(crate) control: Sender<Control>,
     pub(crate) watch: Arc<Watch>,
+    /// If the executor is in another process: the way there, and its index.
+    pub(crate) remote: Option<(Arc<dyn Remote>, usize)>,
 }
 
 impl Port {
     // An executor that has closed needs no more mail, so neither method minds a refusal.
     pub(crate) fn deliver(&self, envelope: Envelope) {
+        if let Some((remote, to)) = &self.remote {
+            return remote.deliver(*to, envelope);
+        }
         let _ = self.data.send(envelope);
         self.watch.ring();
     }
 
     pub(crate) fn tell(&self, control: Control) {
+        if let Some((remote, to)) = &self.remote {
+            return remote.tell(*to, control);
+        }
         let _ = self.control.send(control);
         self.watch.ring();
     }
@@ -200,7 +217,7 @@ pub(crate) struct Inbox {
 }
 
 /// Something that stops an executor.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Fault {
     pub(crate) failure: Failure,
     /// Going back to a checkpoint may get past it.
@@ -208,7 +225,7 @@ pub(crate) struct Fault {
 }
 
 /// What a user can ask of a running topology.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Request {
     Activate(bool),
     Stop,

@@ -58,6 +58,14 @@ impl Handle {
 
     pub(crate) fn request_rebalance(&self, component: &str, executors: usize) -> Receiver<Result<(), Error>> {
         let (answer, answered) = crossbeam_channel::bounded(1);
+        if self.run.remotes.lock().len() > 1 {
+            let refusal = format!(
+                "`{component}` cannot be rebalanced live, because its instances would have to move between \
+                 processes: stop the run, and resume it from its state directory with the new numbers"
+            );
+            let _ = answer.send(Err(Error::Invalid(vec![refusal])));
+            return answered;
+        }
         self.run.events.send(Event::Rebalance(Rebalance {
             component: component.to_owned(),
             executors,

@@ -13,10 +13,12 @@ use crate::tuple::key::Part;
 use crate::tuple::{Kind, hash, key};
 
 /// One executor's part of a snapshot.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Restored {
     /// The snapshot's number, or 0.
     pub(crate) checkpoint: u64,
+    /// The snapshot is of a run that had finished.
+    pub(crate) finished: bool,
     pub(crate) watermark: Option<i64>,
     /// What each of the component's old tasks saved.
     pub(crate) own: Option<Arc<[Vec<u8>]>>,
@@ -37,7 +39,7 @@ pub(crate) fn deal(plan: &Plan, snapshot: Option<Snapshot>) -> Result<Vec<Restor
     let mut restored: Vec<_> = plan
         .executors
         .iter()
-        .map(|_| Restored { checkpoint: snapshot.number, ..Restored::default() })
+        .map(|_| Restored { checkpoint: snapshot.number, finished: snapshot.finished, ..Restored::default() })
         .collect();
     let mut refusals = Vec::new();
     for (name, state) in snapshot.components {

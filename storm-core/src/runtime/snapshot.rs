@@ -90,7 +90,7 @@ pub(crate) struct ComponentState {
     pub(crate) tasks: Vec<Arc<TaskState>>,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct TaskState {
     pub(crate) watermark: i64,
     /// What `save` returned.

@@ -22,7 +22,7 @@ use crate::topology::Topology;
 use crate::topology::plan::Plan;
 
 /// How long a run that has failed waits for handlers to return before it leaves them behind.
-const GRACE: Duration = Duration::from_millis(500);
+pub(crate) const GRACE: Duration = Duration::from_millis(500);
 
 /// What a supervisor needs from whatever runs it.
 pub(crate) trait Host {
@@ -42,12 +42,14 @@ struct Halting {
 
 pub(crate) struct Supervisor {
     pub(crate) run: Arc<Run>,
-    events: Receiver<Event>,
-    store: Option<Arc<dyn Store>>,
+    pub(crate) events: Receiver<Event>,
+    pub(crate) store: Option<Arc<dyn Store>>,
     pub(crate) coordinator: Option<Coordinator>,
     halting: Option<Halting>,
     /// When the next generation starts, while there is none.
     start_at: Duration,
+    /// The next generation cannot start until other workers have joined.
+    pub(crate) awaits_workers: bool,
     wishes: Wishes,
     /// Why the newest generation is being opened.
     opening: Status,
@@ -84,6 +86,7 @@ impl Supervisor {
             luggage: Mutex::default(),
             newcomers: Mutex::default(),
             partition_ids: Arc::default(),
+            remotes: Mutex::default(),
         };
         Ok(Self {
             run: Arc::new(run),
@@ -92,6 +95,7 @@ impl Supervisor {
             coordinator: None,
             halting: None,
             start_at: Duration::ZERO,
+            awaits_workers: false,
             wishes: Wishes { active: true, stop: false, hand_over: false },
             opening: Status::Starting,
             rebalances: VecDeque::new(),
@@ -122,6 +126,7 @@ impl Supervisor {
         match (&self.halting, &self.coordinator) {
             (Some(halting), _) => halting.deadline,
             (None, Some(coordinator)) => due(coordinator).min(self.drain_deadline),
+            (None, None) if self.awaits_workers => self.drain_deadline,
             (None, None) => self.start_at.min(self.drain_deadline),
         }
     }
@@ -184,7 +189,7 @@ impl Supervisor {
     }
 
     fn advance(&mut self, now: Duration, host: &mut dyn Host) -> Result<(), Error> {
-        if self.coordinator.is_none() && now >= self.start_at {
+        if self.coordinator.is_none() && now >= self.start_at && !self.awaits_workers {
             self.launch(now, host)?;
         }
         self.rebalance(now, host)?;
@@ -229,19 +234,17 @@ impl Supervisor {
         if let Some(snapshot) = &mut snapshot {
             *self.run.newcomers.lock() = resume::prepare(&self.run.plan(), snapshot)?;
         }
-        let finished = snapshot.as_ref().is_some_and(|snapshot| snapshot.finished);
         let restored = resume::deal(&self.run.plan(), snapshot)?;
         for task in self.run.plan().nodes.iter().flat_map(|node| node.tasks.clone()) {
             self.run.counters.task(task).pending.set(0);
         }
         self.run.luggage.lock().clear();
         let generation = host.launch(&self.run, restored)?;
-        generation.repeating.store(finished, Release);
         self.coordinator = Some(Coordinator::new(generation, self.number, now));
         Ok(())
     }
 
-    fn on_event(&mut self, event: Event, now: Duration) {
+    pub(crate) fn on_event(&mut self, event: Event, now: Duration) {
         match (event, &mut self.coordinator) {
             (Event::Request(Request::Activate(active)), _) => self.wishes.active = active,
             (Event::Request(Request::Stop), _) => {
@@ -289,11 +292,37 @@ impl Supervisor {
             || self.coordinator.as_ref().is_some_and(Coordinator::has_opened);
         let possible = fault.recoverable && plan.info.checkpoints && began && plan.spouts().all(replays);
         self.rollbacks += 1;
-        let rollback = plan.topology.settings.rollbacks.delay(self.rollbacks).filter(|_| possible && self.may_roll_back);
+        let rollback =
+            plan.topology.settings.rollbacks.delay(self.rollbacks).filter(|_| possible && self.may_roll_back);
         self.halt(Error::Failed(fault.failure), rollback, now);
     }
 
-    fn halt(&mut self, error: Error, rollback: Option<Duration>, now: Duration) {
+    /// A worker has gone with its tasks. `harm` says what a new generation would lose, if anything.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn on_loss(&mut self, why: &str, harm: Option<String>, now: Duration) {
+        /// A loss this long after the last restart starts the count again, checkpoint or not.
+        const HEALTHY: Duration = Duration::from_secs(60);
+        if self.halting.is_some() {
+            return;
+        }
+        if now > self.start_at.saturating_add(HEALTHY) {
+            self.rollbacks = 0;
+        }
+        self.rollbacks += 1;
+        let delay = self.run.plan().topology.settings.rollbacks.delay(self.rollbacks);
+        let began = self.coordinator.as_ref().is_some_and(Coordinator::has_opened);
+        let refusal = (harm.filter(|_| began))
+            .or((!self.may_roll_back).then(|| "a spout cannot read its input again".to_owned()))
+            .or(delay
+                .is_none()
+                .then(|| format!("the run has restarted {} times in a row", self.rollbacks - 1)));
+        match refusal {
+            Some(refusal) => self.halt(Error::Cluster(format!("{why}, and {refusal}")), None, now),
+            None => self.halt(Error::Cluster(why.to_owned()), delay, now),
+        }
+    }
+
+    pub(crate) fn halt(&mut self, error: Error, rollback: Option<Duration>, now: Duration) {
         if self.halting.as_ref().is_some_and(|halting| halting.rollback.is_none()) {
             return;
         }

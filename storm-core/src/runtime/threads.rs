@@ -198,6 +198,9 @@ impl Host for Threads {
         let mut starts: Vec<_> = starts.into_iter().map(Some).collect();
         let mut idle = std::mem::take(&mut self.jobs);
         for (thread, parker) in parkers.into_iter().enumerate() {
+            if generation.ports[plan.threads[thread][0]].remote.is_some() {
+                continue;
+            }
             let name = thread_name(&plan, thread);
             let jobs = match idle.remove(&name) {
                 Some(jobs) => jobs,
@@ -220,19 +223,53 @@ impl Host for Threads {
     }
 }
 
+/// What has charge of the executors in this process: a supervisor, or a worker of a cluster.
+pub(crate) trait Overseer {
+    fn run(&self) -> &Arc<Run>;
+    /// As [`Supervisor::step`].
+    fn step(&mut self, now: Duration, host: &mut dyn Host) -> Option<Result<Summary, Error>>;
+    /// When it next has work if nothing wakes it.
+    fn deadline(&self) -> Duration;
+    fn generation(&self) -> Option<&Arc<Generation>>;
+    /// Every executor has closed.
+    fn is_clean(&self) -> bool;
+}
+
+impl Overseer for Supervisor {
+    fn run(&self) -> &Arc<Run> {
+        &self.run
+    }
+
+    fn step(&mut self, now: Duration, host: &mut dyn Host) -> Option<Result<Summary, Error>> {
+        self.step(now, host)
+    }
+
+    fn deadline(&self) -> Duration {
+        self.deadline()
+    }
+
+    fn generation(&self) -> Option<&Arc<Generation>> {
+        self.generation()
+    }
+
+    fn is_clean(&self) -> bool {
+        self.clean
+    }
+}
+
 /// Runs a topology to its end. `parker` is the one that the supervisor's events wake.
-pub(crate) fn supervise(mut supervisor: Supervisor, parker: &Parker) -> Result<Summary, Error> {
+pub(crate) fn supervise(mut supervisor: impl Overseer, parker: &Parker) -> Result<Summary, Error> {
     let pulse =
         Pulse { busy: AtomicUsize::new(0), stopped: AtomicBool::new(false), bell: parker.unparker().clone() };
     let mut threads =
         Threads { clock: Clock::start(), pulse: Arc::new(pulse), handles: Vec::new(), jobs: BTreeMap::new() };
-    supervisor.run.counters.progress.lock().clock = Some(threads.clock);
+    supervisor.run().counters.progress.lock().clock = Some(threads.clock);
     loop {
         let now = threads.clock.now();
         if let Some(result) = supervisor.step(now, &mut threads) {
             threads.jobs.clear();
             // A handler that never returns is left behind, rather than hanging the caller.
-            for handle in threads.handles.into_iter().filter(|_| supervisor.clean) {
+            for handle in threads.handles.into_iter().filter(|_| supervisor.is_clean()) {
                 let _ = handle.join();
             }
             return result;

@@ -38,7 +38,8 @@ pub(crate) fn has_candidates(generation: &Generation) -> bool {
     })
 }
 
-pub(crate) fn sweep(generation: &Generation) {
+/// The roots that bolts in this process are executing or holding, each with such a task.
+pub(crate) fn find(generation: &Generation) -> BTreeMap<Tag, TaskId> {
     let timeout = generation.plan().info.tuple_timeout;
     let period = period(timeout);
     let mut charged = BTreeMap::<Tag, TaskId>::new();
@@ -64,6 +65,13 @@ pub(crate) fn sweep(generation: &Generation) {
             watch.tell();
         }
     }
+    charged
+}
+
+/// Charges each root once, on however many workers it was found.
+pub(crate) fn sweep(generation: &Generation) {
+    let mut charged = find(generation);
+    charged.append(&mut generation.charged.lock());
     let charged: Vec<_> = charged.into_iter().collect();
     for roots in charged.chunk_by(|a, b| a.0.spout() == b.0.spout()) {
         generation.ports[roots[0].0.spout()].tell(Control::Charges(roots.to_vec()));

@@ -10,6 +10,8 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::Range;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::generation::Generation;
 use super::mail::Control;
 use crate::topology::plan::{Plan, TimeColumn};
@@ -18,7 +20,7 @@ use crate::tuple::tag::Tag;
 use crate::tuple::{Kind, TaskId};
 
 /// Whose time a watermark tells.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Clock {
     /// That of a field which this node, further on, marks.
     Toward(usize),

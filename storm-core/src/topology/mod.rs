@@ -97,7 +97,8 @@ impl Topology {
         self
     }
 
-    /// The number of processes to run on.
+    /// The number of processes that the command line or a `Cluster` runs it on. [`run`](Self::run) and
+    /// [`start`](Self::start) keep all workers in this process, as Storm's local mode does.
     pub fn workers(mut self, workers: usize) -> Self {
         self.settings.workers = workers;
         self

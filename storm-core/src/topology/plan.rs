@@ -117,6 +117,7 @@ impl Plan {
         let mut plan = Self { topology, nodes, edges, executors: Vec::new(), threads: Vec::new(), info };
         let order = plan.order().map_err(|mistake| vec![mistake])?;
         plan.place(&order);
+        plan.spread();
         plan.trace(&order);
         plan.choose_recovery();
         validate::plan(&mut plan, &mut mistakes);
@@ -194,7 +195,7 @@ impl Plan {
         }
     }
 
-    /// Numbers the tasks and deals them to executors, threads and workers, as Storm does.
+    /// Numbers the tasks and deals them to executors and threads, as Storm does.
     fn place(&mut self, order: &[usize]) {
         let mut counts = vec![(0, 0); self.nodes.len()];
         let mut hosts = vec![None; self.nodes.len()];
@@ -239,10 +240,22 @@ impl Plan {
                 let end = start + tasks / executors + usize::from(index < tasks % executors);
                 let thread = first_thread[node] + index;
                 self.threads[thread].push(self.executors.len());
-                let worker = thread % self.topology.settings.workers;
-                self.executors.push(ExecutorPlan { node, tasks: start..end, thread, worker });
+                self.executors.push(ExecutorPlan { node, tasks: start..end, thread, worker: 0 });
                 start = end;
             }
+        }
+    }
+
+    /// Deals threads to workers in turn, as Storm's even scheduler does. One that must be in the
+    /// first worker takes one of that worker's turns.
+    fn spread(&mut self) {
+        let is_tied = |&executor: &usize| self.node(self.executors[executor].node).description.first_worker;
+        let (tied, free): (Vec<_>, Vec<_>) =
+            self.threads.iter().partition(|thread| thread.iter().any(is_tied));
+        let workers = self.topology.settings.workers;
+        let turns = (0..).filter(|turn| workers == 1 || turn % workers != 0 || turn / workers >= tied.len());
+        for (thread, turn) in free.into_iter().zip(turns) {
+            thread.iter().for_each(|&executor| self.executors[executor].worker = turn % workers);
         }
     }
 

@@ -23,6 +23,7 @@ const ARGUMENTS: &[(&str, Option<Role>)] = &[
     ("retries", Some(Role::Spout)),
     ("commits", Some(Role::Spout)),
     ("own_thread", None),
+    ("first_worker", None),
     ("needs_event_time", Some(Role::Bolt)),
     ("dynamic", None),
     ("sees_task", Some(Role::Spout)),

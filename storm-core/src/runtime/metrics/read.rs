@@ -1,6 +1,7 @@
 //! Takes a reading of a live run. Executors are never paused for it.
 
-use std::sync::Weak;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use super::figures::ERRORS;
@@ -15,6 +16,7 @@ use crate::topology::Topology;
 use crate::topology::graph::Graph;
 use crate::topology::plan::Plan;
 use crate::tuple::Failed;
+use crate::tuple::TaskId;
 
 /// What the supervisor last said of the run.
 #[derive(Default, Clone)]
@@ -23,6 +25,8 @@ pub(crate) struct Progress {
     pub(crate) clock: Option<Clock>,
     pub(crate) generation: Weak<Generation>,
     pub(crate) last_checkpoint: Option<Duration>,
+    /// What other workers last said of their tasks.
+    pub(crate) remote: Arc<BTreeMap<TaskId, Figures>>,
     started: Option<Duration>,
     now: Duration,
     status: Status,
@@ -139,6 +143,7 @@ impl Handle {
                     generation.as_ref().map_or(0.0, |generation| queue_fill(generation, executor));
                 tasks.into_iter().map(move |(id, task)| (id, Figures { watermark, queue_fill, ..task }))
             });
+            let tasks = tasks.map(|(id, task)| (id, progress.remote.get(&id).cloned().unwrap_or(task)));
             let mut component = ComponentMetrics {
                 name: plan.node(index).name.clone(),
                 spout: plan.node(index).description.spout,

@@ -173,29 +173,44 @@ pub(crate) struct Directory {
 impl Directory {
     /// Creates the directory if need be, and keeps other runs out of it until this is dropped.
     pub(crate) fn open(path: &Path, topology: &Topology) -> Result<Self, Error> {
+        Self::open_as(path, topology, false)
+    }
+
+    /// With `successor`, a holder of the lock is taken for a frozen predecessor, and fenced off.
+    pub(crate) fn open_as(path: &Path, topology: &Topology, successor: bool) -> Result<Self, Error> {
         let lock = create(path)
             .and_then(|()| File::options().create(true).append(true).open(path.join("lock")))
             .map_err(|error| refuse(path, format_args!("cannot use it: {error}")))?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => {
-                refuse(path, "another run is using it: stop that, or use another directory")
+        let alone = match lock.try_lock() {
+            Ok(()) => true,
+            Err(TryLockError::WouldBlock) if successor => false,
+            Err(TryLockError::WouldBlock) => {
+                return Err(refuse(path, "another run is using it: stop that, or use another directory"));
             }
-            TryLockError::Error(error) => refuse(path, format_args!("cannot lock it: {error}")),
-        })?;
+            Err(TryLockError::Error(error)) => {
+                return Err(refuse(path, format_args!("cannot lock it: {error}")));
+            }
+        };
         let files = list(path)?;
         let checkpoint = files.iter().filter_map(|file| file.checkpoint).max().unwrap_or(0);
         let known = Known { newest: newest(&files), whole: 0, checkpoint };
         // A job that dies in every checkpoint must not fill the disk with what it had begun.
-        if files.iter().all(|file| file.serial <= known.newest + 1) {
+        if alone && files.iter().all(|file| file.serial <= known.newest + 1) {
             files.iter().filter(|file| file.serial > known.newest).for_each(Listed::remove);
         }
-        Ok(Self {
+        let directory = Self {
             path: path.to_owned(),
             topology: topology.name.clone(),
             irreversible: irreversible(topology),
             known: Mutex::new(known),
             lock,
-        })
+        };
+        if !alone {
+            // A copy of the newest snapshot takes the serial number that the other would write next.
+            let empty = || Snapshot { version: topology.state_version(), ..Snapshot::default() };
+            directory.save(&directory.load()?.unwrap_or_else(empty))?;
+        }
+        Ok(directory)
     }
 
     /// Writes a snapshot's state file and, under a temporary name, its manifest.
@@ -262,6 +277,8 @@ impl Store for Directory {
     }
 
     fn save(&self, snapshot: &Snapshot) -> Result<(), Error> {
+        // A successor gets the lock once its predecessor has gone.
+        let _ = self.lock.try_lock();
         let mut known = self.known.lock();
         let (serial, number) = (known.newest + 1, snapshot.number);
         let stem = format!("snapshot-{serial:08}-{number}-{:016x}", RandomState::new().hash_one(0));

@@ -30,6 +30,15 @@ pub(crate) fn open(topology: &Topology) -> Result<Option<Arc<dyn Store>>, Error>
     }
 }
 
+/// As [`open`], for a worker that replaces one which may be frozen with the directory locked.
+#[cfg(feature = "cluster")]
+pub(crate) fn take_over(topology: &Topology) -> Result<Option<Arc<dyn Store>>, Error> {
+    let Some(path) = &topology.settings.state_dir else { return Ok(None) };
+    // The first try fails if the other completes a checkpoint meanwhile, which it can do only once.
+    let open = || directory::Directory::open_as(path, topology, true);
+    Ok(Some(Arc::new(open().or_else(|_| open())?)))
+}
+
 /// Keeps the last snapshot in memory, for simulated runs.
 #[derive(Default)]
 pub(crate) struct Memory(Mutex<Option<Snapshot>>);
