@@ -1,7 +1,8 @@
 //! The types and traits through which the compiler checks a topology's wiring.
 //!
 //! `#[tuple]`, `#[spout]` and `#[bolt]` turn declarations into types, and `topology!` writes one
-//! call for each rule, in a closure that never runs. Nothing here affects a running program.
+//! call for each rule, in a closure that never runs. The rest is what their
+//! output calls, so that it stays small.
 //!
 //! A mistake gives one error because whatever depends on a check takes its types from that check's
 //! result. When the check fails they stay unknown, and the compiler says nothing more about them.
@@ -14,6 +15,7 @@ mod fields;
 mod groupings;
 mod movable;
 mod names;
+mod outline;
 
 use std::marker::PhantomData;
 
@@ -22,6 +24,7 @@ pub use fields::*;
 pub use groupings::*;
 pub use movable::IfSend;
 pub use names::*;
+pub use outline::*;
 
 /// Carries a type from one expression to another.
 pub struct Of<T>(PhantomData<fn() -> T>);

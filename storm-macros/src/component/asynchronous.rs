@@ -73,11 +73,10 @@ impl Component {
         }
     }
 
-    /// The field of its `Description` that says so, if its inputs are `async`.
+    /// The `own_stage` of its `Description`, if its inputs are `async`.
     pub(super) fn describe_async(&self) -> Option<TokenStream> {
         let private = self.site.private();
-        self.is_async()
-            .then(|| quote!(own_stage: ::core::option::Option::Some(#private::async_stage::<Self>()),))
+        self.is_async().then(|| quote!(#private::async_stage::<Self>()))
     }
 
     /// The `AsyncBolt` impl, if its inputs are `async`.

@@ -8,21 +8,21 @@ use super::handler::{Handler, Kind, Takes};
 use super::{Component, Read, Role};
 use crate::site::Site;
 
-/// An expression for the `Vec<Field>` of `reads`.
+/// An expression for the outlines of `reads`.
 pub fn describe_fields<'a>(site: &Site, reads: impl Iterator<Item = &'a Read>) -> TokenStream {
     let check = site.check();
     let fields = reads.map(|Read { name, ty, key, .. }| {
         let (functions, ty) = (ty.functions(site), ty.schema());
-        let is_key = key.then(|| quote!(<#ty as #check::KeyType>::check(#check::of());));
-        quote!({ #is_key #functions::field(#name) })
+        let is_key = key.then(|| quote!(let _ = <#ty as #check::KeyType>::check;));
+        quote!({ #is_key (#name, #functions::field) })
     });
-    quote!(::std::vec![#(#fields),*])
+    quote!(&[#(#fields),*])
 }
 
 /// An expression for the indices of the keys among `reads`.
 pub fn key_positions<'a>(reads: impl Iterator<Item = &'a Read>) -> TokenStream {
     let positions = reads.enumerate().filter(|(_, read)| read.key).map(|(index, _)| index);
-    quote!(::std::vec![#(#positions),*])
+    quote!([#(#positions),*])
 }
 
 impl Component {
@@ -63,7 +63,7 @@ impl Component {
         let (krate, private, check) = (self.site.krate(), self.site.private(), self.site.check());
         let streams = self.arguments.streams.iter().map(|stream| {
             let (name, ty, direct, required) = (stream.name(), &stream.ty, stream.direct, stream.required);
-            quote!(#private::StreamDescription { name: #name, schema: <#ty as #krate::Tuple>::schema(), direct: #direct, required: #required })
+            quote!(#check::StreamOutline { name: #name, schema: <#ty as #krate::Tuple>::schema, direct: #direct, required: #required })
         });
         let inputs = self.inputs().map(|input| self.describe_input(input));
         let hooks = |wanted: fn(&Handler) -> bool| {
@@ -73,62 +73,56 @@ impl Component {
                     _ => None,
                 }
             });
-            quote!(::std::vec![#(#private::Hook::#hooks),*])
+            quote!(&[#(#private::Hook::#hooks),*])
         };
         let (hooks, per_key) = (hooks(|_| true), hooks(Handler::runs_per_key));
         let some = quote!(::core::option::Option::Some);
-        let keyed_state =
-            self.first(Takes::state).map(|_| quote!(keyed_state: #some(#check::keyed_state::<Self>()),));
-        let task_state = self
-            .first(Takes::saved)
-            .map(|(_, ty)| quote!(task_state: #some(<#ty as #check::SavedType>::name()),));
-        let tick = self.arguments.tick.as_ref().map(|tick| quote!(tick: #some(#tick),));
-        let flags = self.arguments.flags.iter().filter(|flag| *flag != "sees_task");
-        let (spout, sees_task) = (self.role == Role::Spout, self.sees_task());
-        let (hears_acks, hears_failures) =
-            (self.handler(Kind::Ack).is_some(), self.handler(Kind::Fail).is_some());
-        let (keys_agree, own_stage) = (self.expand_key_agreement(), self.describe_async());
+        let states = [
+            self.first(Takes::state).map(|_| quote!(#check::keyed_state::<Self>)),
+            self.first(Takes::saved).map(|(_, ty)| quote!(<#ty as #check::SavedType>::name)),
+        ];
+        let states =
+            states.map(|name| name.map_or(quote!(::core::option::Option::None), |name| quote!(#some(#name))));
+        let implied = [
+            ("spout", self.role == Role::Spout),
+            ("sees_task", self.sees_task()),
+            ("hears_acks", self.handler(Kind::Ack).is_some()),
+            ("hears_failures", self.handler(Kind::Fail).is_some()),
+        ];
+        let implied =
+            implied.into_iter().filter(|(_, holds)| *holds).map(|(flag, _)| format_ident!("{flag}"));
+        let flags = implied.chain(self.arguments.flags.iter().filter(|flag| *flag != "sees_task").cloned());
+        let tick = self.arguments.tick.iter();
+        let (keys_agree, own_stage) = (self.expand_key_agreement(), self.describe_async().into_iter());
         quote! {
             #keys_agree
-            #private::Description {
-                spout: #spout,
-                streams: ::std::vec![#(#streams),*],
-                inputs: ::std::vec![#(#inputs),*],
-                hooks: #hooks,
-                per_key: #per_key,
-                hears_acks: #hears_acks,
-                hears_failures: #hears_failures,
-                sees_task: #sees_task,
-                #keyed_state
-                #task_state
-                #tick
-                #own_stage
-                #(#flags: true,)*
-                ..::core::default::Default::default()
-            }
+            let mut __description = #check::description(&[#(#streams),*], &[#(#inputs),*], #hooks, #per_key, [#(#states),*]);
+            #(__description.#flags = true;)*
+            #(__description.tick = #some(#tick);)*
+            #(__description.own_stage = #some(#own_stage);)*
+            __description
         }
     }
 
     fn describe_input(&self, input: &Handler) -> TokenStream {
-        let (check, private) = (self.site.check(), self.site.private());
-        let mut reads = describe_fields(&self.site, input.reads());
-        if let Some((_, whole)) = input.find(Takes::whole) {
-            reads = quote!([#reads, <#whole as #check::WholeType>::fields()].concat());
-        }
+        let (check, reads) = (self.site.check(), describe_fields(&self.site, input.reads()));
+        let whole = input
+            .find(Takes::whole)
+            .map_or(quote!(::std::vec::Vec::new), |(_, whole)| quote!(<#whole as #check::WholeType>::fields));
         let (name, keys, stateful) = (input.input_name(), key_positions(input.reads()), input.is_stateful());
         let any = input.takes(|takes| matches!(takes, Takes::View));
         let holds = input.is_async || input.takes(|takes| matches!(takes, Takes::Held));
         let fallible = input.output.is_some() || holds;
         quote! {
-            #private::InputDescription {
+            #check::InputOutline {
                 name: #name,
                 reads: #reads,
-                keys: #keys,
+                whole: #whole,
+                keys: &#keys,
                 stateful: #stateful,
                 any: #any,
                 fallible: #fallible,
                 holds: #holds,
-                ..::core::default::Default::default()
             }
         }
     }

@@ -54,7 +54,10 @@ pub fn expand_topology(topology: &Topology, poison: Option<&TokenStream>) -> Tok
             } = {
                 #allow
                 let _ = || { #checks };
-                (::std::vec![#(#nodes),*], ::std::vec![#(#edges),*])
+                let (mut __nodes, mut __edges) = (::std::vec::Vec::new(), ::std::vec::Vec::new());
+                #(#check::push(&mut __nodes, #nodes);)*
+                #(#check::push(&mut __edges, #edges);)*
+                (__nodes, __edges)
             };
             #krate::Topology::new(#text, #graph.0, #graph.1, #construct) #(.#setters(#settings))*
         }
@@ -75,7 +78,7 @@ fn expand_node(wiring: &Wiring, index: usize, node: &Node) -> TokenStream {
             }
             OptionValue::Reads(reads) => {
                 let (fields, keys) = (describe_fields(site, reads.iter()), key_positions(reads.iter()));
-                quote!(.#method(#fields, #keys))
+                quote!(.#method(#check::field_list(#fields), ::std::vec!#keys))
             }
             OptionValue::Emits(streams) => {
                 let calls = streams.iter().enumerate().map(|(number, stream)| {

@@ -40,7 +40,7 @@ impl TupleStruct {
         let (mut schema, mut writes, mut reads) = (Vec::new(), Vec::new(), Vec::new());
         for (index, (field, ty)) in self.fields.iter().enumerate() {
             let (text, functions) = (name(field), ty.functions(site));
-            schema.push(quote!(#functions::field(#text)));
+            schema.push(quote!((#text, #functions::field)));
             let (write, read) = match ty {
                 FieldType::Text => (quote!(__row.text(#index, self.#field)), quote!(__row.text(#index))),
                 FieldType::Bytes => (quote!(__row.bytes(#index, self.#field)), quote!(__row.bytes(#index))),
@@ -71,7 +71,7 @@ impl TupleStruct {
                 type At<'__at> = #borrowed;
 
                 fn schema() -> #krate::Schema {
-                    #krate::Schema::new(#text, ::std::vec![#(#schema),*])
+                    #private::check::schema(#text, &[#(#schema),*])
                 }
 
                 #[inline(always)]
