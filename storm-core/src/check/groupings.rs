@@ -40,12 +40,14 @@ impl<C, T> IsOrdinary<C, T> for OrdinaryStream {}
     label = "choose another grouping",
     note = "or declare the stream as `emits(direct NAME = ..)`, and use `emit_direct` instead of `emit`"
 )]
-pub trait IsDirect<C, T>: Sized {
-    fn check(_: Of<C>, _: Of<T>, _: Self) {}
+pub trait IsDirect<C, T, Then>: Sized {
+    fn check(_: Of<C>, _: Of<T>, _: Self) -> Then {
+        never_run()
+    }
 }
 
 #[diagnostic::do_not_recommend]
-impl<C, T> IsDirect<C, T> for DirectStream {}
+impl<C, T> IsDirect<C, T, ()> for DirectStream {}
 
 pub fn keys<I: IsOf<Type: Input>>(_: I) -> <I::Type as Input>::Keys {
     never_run()

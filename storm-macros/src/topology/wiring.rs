@@ -168,7 +168,8 @@ impl Wiring<'_> {
     fn check_edge(&self, index: usize, edge: &Edge) -> Option<TokenStream> {
         let (site, check) = (self.site, self.site.check());
         let (from, to) = (self.topology.position(&edge.from.node)?, self.topology.position(&edge.to.node)?);
-        let [kind, tuple, seen, wanted] = ["kind", "tuple", "seen", "wanted"].map(|name| site.local(name));
+        let [suits, kind, tuple, seen, wanted] =
+            ["suits", "kind", "tuple", "seen", "wanted"].map(|name| site.local(name));
         let (sender, receiver, input) = (self.node(from), self.node(to), self.input(index));
         let port = self.port(from, &edge.from.node, edge.from.port.as_ref());
         let found = match &edge.to.port {
@@ -193,13 +194,16 @@ impl Wiring<'_> {
         }
         if let Some(grouping) = &edge.grouping {
             let rule = if grouping.name == "direct" { quote!(IsDirect) } else { quote!(IsOrdinary) };
-            checks
-                .extend(site.at(grouping.name.span(), quote!(#check::#rule::check(#sender, #tuple, #kind);)));
+            checks.extend(site.at(
+                grouping.name.span(),
+                quote!(let #suits = #check::#rule::check(#sender, #tuple, #kind);),
+            ));
             if grouping.custom.is_some() {
                 let marker = self.tuple(index);
                 checks.extend(quote!(#check::unify(#marker, #tuple);));
             }
             if !edge.broken {
+                let keyed = quote!(#check::after(#suits, #keyed));
                 checks.extend(self.check_grouping(index, edge, grouping, &keyed, &mut named));
             }
         }

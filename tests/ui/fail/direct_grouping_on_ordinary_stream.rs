@@ -1,12 +1,12 @@
-use parts::{Discard, Orders};
+use parts::{Count, Sentences};
 use storm_core::prelude::*;
 
 topology! {
     fn example() {
-        spout orders = Orders;
-        bolt discard = Discard;
+        spout sentences = Sentences;
+        bolt count = Count;
 
-        orders -> discard: direct;
+        sentences { word: text } -> count: direct;
     }
 }
 
