@@ -78,6 +78,12 @@ mod docs {
     #[cfg(feature = "tokio")]
     #[doc = include_str!("../../docs/async.md")]
     struct Async;
+    #[cfg(feature = "kafka")]
+    #[doc = include_str!("../../docs/kafka.md")]
+    struct Kafka;
+    #[cfg(feature = "redis")]
+    #[doc = include_str!("../../docs/redis.md")]
+    struct Redis;
     #[doc = include_str!("../../docs/testing.md")]
     struct Testing;
     #[doc = include_str!("../../docs/time.md")]

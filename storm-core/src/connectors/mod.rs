@@ -5,7 +5,13 @@ mod collect;
 mod file;
 mod iter;
 mod json;
+#[cfg(feature = "kafka")]
+pub mod kafka;
 mod print;
+#[cfg(feature = "redis")]
+pub mod redis;
+#[cfg(any(feature = "kafka", feature = "redis"))]
+mod remote;
 
 pub use channel::{Channel, Receive};
 pub use collect::{Collect, Collector};
