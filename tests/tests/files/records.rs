@@ -144,7 +144,7 @@ fn spaces_are_padding_only_if_the_header_has_them() {
 
 #[test]
 fn bad_csv_rows_are_rejected_whole() {
-    let rows: [&[u8]; 8] = [
+    let rows: [&[u8]; 9] = [
         b"order_id;item;cost;paid",
         b"1;\"a\r\nb\";2,5;true",
         b"2;a;true",
@@ -152,17 +152,19 @@ fn bad_csv_rows_are_rejected_whole() {
         b"4;\"\xe9\r\n9;a;;true\r\n\";;true",
         b"5;a;;true",
         b"6;a;;maybe",
+        b"6;a;NaN;true",
         b"7;\"a;;true\r\n8;a;;true",
     ];
     let (good, bad) = decode_csv(rows.join(&b"\r\n"[..]), |csv| csv).unwrap();
     assert_eq!(good, [(5, "a".to_owned(), None, true)]);
     let expected = [
-        (2, "column `cost`: \"2,5\" is not a f64", rows[1]),
+        (2, "column `cost`: \"2,5\" is not a number", rows[1]),
         (4, "the row has 3 cells, and the header has 4", rows[2]),
         (5, "the row has 5 cells", rows[3]),
         (6, "not valid UTF-8", rows[4]),
         (10, "column `paid`: \"maybe\" is not true or false", rows[6]),
-        (11, "a quote opens in this row and never closes", rows[7]),
+        (11, "column `cost`: \"NaN\" is not a number", rows[7]),
+        (12, "a quote opens in this row and never closes", rows[8]),
     ];
     assert_bad(&bad, &expected);
 }

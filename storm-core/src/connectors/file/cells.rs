@@ -92,18 +92,22 @@ impl Cell<'_> {
         Problem::Value(format!("\"{:.80}\" is not {wanted}", self.0))
     }
 
-    fn parse<N: FromStr>(&self, hint: &str) -> Result<N, Problem> {
-        self.0
-            .trim()
-            .parse()
-            .map_err(|_| self.refuse(format_args!("a {} ({hint})", std::any::type_name::<N>())))
+    fn integer<N: FromStr>(&self) -> Result<N, Problem> {
+        let wanted = || format!("a whole number in plain digits that fits `{}`", std::any::type_name::<N>());
+        self.0.trim().parse().map_err(|_| self.refuse(wanted()))
+    }
+
+    /// One `NaN` would spoil every sum that it entered.
+    fn float<N: FromStr + Copy + Into<f64>>(&self) -> Result<N, Problem> {
+        let number = self.0.trim().parse().ok().filter(|&number: &N| number.into().is_finite());
+        number.ok_or_else(|| self.refuse("a number such as -1234.5"))
     }
 }
 
 macro_rules! numbers {
-    ($hint:literal: $($method:ident $visit:ident)*) => {$(
+    ($parse:ident: $($method:ident $visit:ident)*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
-            visitor.$visit(self.parse($hint)?)
+            visitor.$visit(self.$parse()?)
         }
     )*};
 }
@@ -115,11 +119,11 @@ impl<'de> Deserializer<'de> for Cell<'de> {
         visitor.visit_borrowed_str(self.0)
     }
 
-    numbers!("a whole number within its range, in plain digits":
+    numbers!(integer:
         deserialize_u8 visit_u8 deserialize_u16 visit_u16 deserialize_u32 visit_u32 deserialize_u64 visit_u64
         deserialize_i8 visit_i8 deserialize_i16 visit_i16 deserialize_i32 visit_i32 deserialize_i64 visit_i64
         deserialize_u128 visit_u128 deserialize_i128 visit_i128);
-    numbers!("a number such as -1234.5": deserialize_f32 visit_f32 deserialize_f64 visit_f64);
+    numbers!(float: deserialize_f32 visit_f32 deserialize_f64 visit_f64);
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
         let is_any = |words: [&str; 3]| words.iter().any(|word| self.0.trim().eq_ignore_ascii_case(word));
