@@ -84,6 +84,8 @@ mod docs {
     #[cfg(feature = "redis")]
     #[doc = include_str!("../../docs/redis.md")]
     struct Redis;
+    #[doc = include_str!("../../docs/files.md")]
+    struct Files;
     #[doc = include_str!("../../docs/testing.md")]
     struct Testing;
     #[doc = include_str!("../../docs/time.md")]
