@@ -70,10 +70,11 @@ fn decode_csv(bytes: impl AsRef<[u8]>, set_up: SetUp) -> Result<(Vec<Row>, Bad),
 
 #[track_caller]
 fn assert_bad(found: &Bad, expected: &[(usize, &str, &[u8])]) {
-    let fits = |(found, expected): (&(usize, String, Vec<u8>), &(usize, &str, &[u8]))| {
-        found.0 == expected.0 && found.1.contains(expected.1) && found.2 == expected.2
-    };
-    assert!(found.len() == expected.len() && found.iter().zip(expected).all(fits), "{found:?}");
+    assert_eq!(found.len(), expected.len(), "{found:?}");
+    for ((line, cause, raw), expected) in found.iter().zip(expected) {
+        assert_eq!((*line, &raw[..]), (expected.0, expected.2));
+        assert!(cause.contains(expected.1), "line {line}: {cause}");
+    }
 }
 
 /// A text as different programs would save it.

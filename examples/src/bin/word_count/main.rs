@@ -65,7 +65,7 @@ topology! {
         spout lines = Lines::new(files.clone()), executors = threads;
         bolt split = Split;
         bolt count = Count, executors = threads;
-        bolt report = Report { ranking: Ranking::default(), top: top.clone(), bar: bar.clone() };
+        bolt report = Report { ranking: Ranking::default(), top, bar: bar.clone() };
 
         lines -> split: none;
         split -> count: fields(word);
