@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::keys::Keys;
-use super::table::Table;
+use super::table::{self, Table};
 use super::{Component, Context, HandlerError, HandlerResult, Held, Out, Saved, State, States, Timer};
 use crate::tuple::batch::Batch;
 use crate::tuple::row::{Column, RowReader};
@@ -134,9 +134,10 @@ impl<'a, C: Component> Call<'a, C> {
         self,
         mut handler: impl FnMut(usize, &mut C::State, &mut Out<C>) -> HandlerResult,
     ) -> HandlerResult {
-        let (places, slots) = (&self.inputs.places[..self.inputs.rows.len()], &mut self.values.slots[..]);
+        let places = &self.inputs.places[..self.inputs.rows.len()];
+        let (words, packed) = (&mut self.values.words.slots[..], &mut self.values.packed.slots[..]);
         each_row(self.inputs, self.out, |at, row, out| {
-            let state = &mut slots[places[at] as usize].state;
+            let state = table::state_at(words, packed, places[at]);
             let result = handler(row, state, out);
             if out.raw.removing {
                 out.raw.removing = false;

@@ -51,9 +51,10 @@ pub(crate) fn enter_rows(entries: &mut Vec<Entry>, batch: &Batch, rows: &[u16], 
         return;
     }
     // Where one root ends and the next begins is unpredictable, so this loop does not branch on it.
-    const CHUNK: usize = 128;
+    const CHUNK: usize = u8::MAX as usize;
+    let mut runs = [(Tag::NONE, 0u64); CHUNK + 1];
     for rows in rows.chunks(CHUNK) {
-        let mut runs = [(Tag::NONE, 0u64); 2 * CHUNK];
+        runs[0].1 = 0;
         let (mut at, mut previous) = (0u8, Tag::NONE);
         for (&row, end) in rows.iter().zip(1..) {
             let tag = batch.tags[usize::from(row)];
@@ -76,7 +77,17 @@ fn enter_sequence(entries: &mut Vec<Entry>, tags: &[Tag], amount: u64) -> bool {
     if tags.windows(2).take(8).filter(|pair| follows(&pair[0], &pair[1])).count() < 6 {
         return false;
     }
-    let runs = tags.chunk_by(follows).filter(|run| run[0].is_tracked());
-    entries.extend(runs.map(|run| Entry { root: run[0].root(), amount, count: run.len() }));
+    // Whole chunks are checked without a branch for each row.
+    for tags in tags.chunks(256) {
+        let first = tags[0];
+        if first.is_tracked()
+            && tags.iter().zip(first.0..).fold(0, |off, (tag, next)| off | tag.0 ^ next) == 0
+        {
+            entries.push(Entry { root: first.root(), amount, count: tags.len() });
+        } else {
+            let runs = tags.chunk_by(follows).filter(|run| run[0].is_tracked());
+            entries.extend(runs.map(|run| Entry { root: run[0].root(), amount, count: run.len() }));
+        }
+    }
     true
 }

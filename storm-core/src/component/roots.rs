@@ -3,14 +3,16 @@
 //! A slot is reused only when its sum is back to zero, even if its root failed long before, so a
 //! late report never reaches another root and slots need no generation.
 
-use std::collections::VecDeque;
+use std::ops::Range;
 
 use super::ledger::Entry;
+use crate::tuple::tag::Tag;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Phase {
-    /// Free, complete, or waiting to be retried.
     #[default]
+    Free,
+    /// Complete, or waiting to be retried.
     Quiet,
     /// Its tree is running.
     Out,
@@ -21,6 +23,7 @@ pub(crate) enum Phase {
 }
 
 #[derive(Debug, Clone, Copy, Default)]
+#[repr(align(8))]
 pub(crate) struct Root {
     /// How many barriers its executor had sent when it was emitted.
     pub(crate) epoch: u32,
@@ -42,8 +45,11 @@ pub(crate) struct Roots {
     pub(crate) slots: Vec<Root>,
     /// By slot, and apart from the rest so that a run of them is added to as a vector.
     sums: Vec<u64>,
-    /// Oldest first: roots mostly end in order, so consecutive rows keep consecutive slots.
-    pub(crate) free: VecDeque<u32>,
+    /// The free slots to use next. They are taken in order, round and round, so that consecutive
+    /// rows have consecutive slots and one ledger entry serves them all.
+    vacant: Range<usize>,
+    /// How many slots are free, apart from those.
+    free: usize,
     /// By task: the roots that count toward max pending.
     pub(crate) pending: Vec<usize>,
     pub(crate) max_pending: usize,
@@ -59,23 +65,44 @@ impl Roots {
     pub(crate) fn open(&mut self, task: usize) -> usize {
         let root = Root { epoch: self.epoch, task: task as u16, phase: Phase::Out, ..Root::default() };
         self.pending[task] += 1;
-        if let Some(slot) = self.free.pop_front() {
-            self.slots[slot as usize] = root;
-            self.born[slot as usize] = self.now;
-            slot as usize
-        } else {
-            self.grow(root)
+        if self.vacant.is_empty() {
+            self.find_vacancy();
         }
+        let slot = self.vacant.start;
+        self.vacant.start += 1;
+        (self.slots[slot], self.born[slot]) = (root, self.now);
+        slot
     }
 
-    #[inline(never)]
-    fn grow(&mut self, root: Root) -> usize {
-        let limit = crate::tuple::tag::Tag::SLOTS;
-        assert!(self.slots.len() < limit, "one executor cannot have more than {limit} tuples pending");
-        self.slots.push(root);
-        self.born.push(self.now);
-        self.sums.push(0);
-        self.slots.len() - 1
+    #[cold]
+    fn find_vacancy(&mut self) {
+        let is_free = |root: &Root| root.phase == Phase::Free;
+        let (size, from) = (self.slots.len(), self.vacant.end);
+        if let Some(gap) = self.slots[from..].iter().position(is_free) {
+            let run = self.slots[from + gap..].iter().take(4096).take_while(|root| is_free(root)).count();
+            (self.vacant, self.free) = (from + gap..from + gap + run, self.free - run);
+            return;
+        }
+        // Another round pays for itself only if it finds a good share of the slots free.
+        if self.free * 3 > size || size == Tag::SLOTS {
+            assert!(self.free > 0, "one executor cannot have more than {size} tuples pending");
+            self.vacant = 0..0;
+        } else {
+            let larger = (size + size / 2 + 16).min(Tag::SLOTS);
+            self.slots.resize(larger, Root::default());
+            self.born.resize(larger, 0);
+            self.sums.resize(larger, 0);
+            self.free += larger - size;
+        }
+        self.find_vacancy();
+    }
+
+    /// Frees the slots of one task's roots, which its spout has heard of.
+    pub(crate) fn release(&mut self, task: usize, slots: &[u32]) {
+        self.pending[task] -= slots.len();
+        self.free += slots.len();
+        let roots = &mut self.slots[..];
+        slots.iter().for_each(|&slot| roots[slot as usize].phase = Phase::Free);
     }
 
     pub(crate) fn produce(&mut self, entries: &[Entry]) {
@@ -98,25 +125,32 @@ impl Roots {
         for entry in entries {
             let first = entry.root.slot();
             let sums = &mut self.sums[first..][..entry.count];
-            // The top bit is set where a sum becomes zero.
-            let zeros = sums.iter_mut().fold(0, |zeros, sum| {
+            // The top bit of `zeros` is set where a sum becomes zero.
+            let (zeros, others) = sums.iter_mut().fold((0, 0), |(zeros, others), sum| {
                 *sum = sum.wrapping_sub(entry.amount);
-                zeros | sum.wrapping_sub(1) & !*sum
+                (zeros | sum.wrapping_sub(1) & !*sum, others | *sum)
             });
             if zeros >> 63 == 0 && !into_state {
                 continue;
             }
-            for ((root, &mut sum), slot) in self.slots[first..].iter_mut().zip(sums).zip(first as u32..) {
+            let roots = &mut self.slots[first..][..entry.count];
+            if others == 0 && !into_state && roots.iter().all(|root| root.phase == Phase::Out) {
+                roots.iter_mut().for_each(|root| root.phase = Phase::Quiet);
+                done.extend(first as u32..(first + entry.count) as u32);
+                continue;
+            }
+            for ((root, &mut sum), slot) in roots.iter_mut().zip(sums).zip(first as u32..) {
                 if into_state && root.phase == Phase::Out {
                     root.phase = Phase::InState;
                 }
                 if sum == 0 {
-                    match std::mem::take(&mut root.phase) {
+                    match root.phase {
                         Phase::Out => done.push(slot),
                         Phase::InState => in_state.push(slot),
-                        Phase::Failed => self.free.push_back(slot),
-                        Phase::Quiet => {}
+                        Phase::Failed => self.free += 1,
+                        Phase::Quiet | Phase::Free => continue,
                     }
+                    root.phase = if root.phase == Phase::Failed { Phase::Free } else { Phase::Quiet };
                 }
             }
         }

@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::keys::Keys;
-use super::table::{Table, Values};
+use super::keys::{Keys, SlotKey};
+use super::table::{Flat, Table, Values};
 use crate::tuple::{codec, key};
 
 /// A type that `#[state]` can have, or that `save` can return.
@@ -28,9 +28,19 @@ pub struct States<'a, K, S> {
     pub(crate) key: PhantomData<fn() -> K>,
 }
 
-fn read_key<K: DeserializeOwned>(keys: &Keys, id: usize, scratch: &mut Vec<u8>) -> K {
-    key::decode(keys.get(id, &mut [0; 16]), &keys.kinds, scratch)
+fn read_key<K: DeserializeOwned>(key: &[u8], keys: &Keys, scratch: &mut Vec<u8>) -> K {
+    key::decode(key, &keys.kinds, scratch)
         .unwrap_or_else(|error| panic!("a key does not read back as `{}`: {error}", codec::type_name::<K>()))
+}
+
+fn read_all<'a, K: DeserializeOwned, S: State>(
+    table: &'a mut Flat<impl SlotKey, S>,
+    keys: &'a Keys,
+) -> impl Iterator<Item = (K, &'a mut S)> {
+    let (mut buffer, mut scratch) = Default::default();
+    table
+        .iter_mut()
+        .map(move |(key, state)| (read_key(key.bytes(&keys.arena, &mut buffer), keys, &mut scratch), state))
 }
 
 impl<K: DeserializeOwned, S: State> States<'_, K, S> {
@@ -46,9 +56,7 @@ impl<K: DeserializeOwned, S: State> States<'_, K, S> {
 
     /// Every key with its state.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (K, &mut S)> {
-        let (keys, mut scratch) = (&*self.keys, Vec::new());
-        let slots = self.values.slots.iter_mut().filter(|slot| !slot.key.is_empty());
-        slots.map(move |slot| (read_key(keys, slot.key.number as usize, &mut scratch), &mut slot.state))
+        read_all(&mut self.values.words, self.keys).chain(read_all(&mut self.values.packed, self.keys))
     }
 
     /// Removes the state and timers of every key for which `keep` says `false`.
@@ -56,8 +64,12 @@ impl<K: DeserializeOwned, S: State> States<'_, K, S> {
         let mut scratch = Vec::new();
         for id in 0..self.keys.id_bound() {
             if self.keys.contains(id) {
-                let state = &mut self.values.slots[self.keys.place(id)].state;
-                if !keep(read_key(self.keys, id, &mut scratch), state) {
+                let key = read_key(
+                    self.values.key(self.keys, id, &mut Default::default()),
+                    self.keys,
+                    &mut scratch,
+                );
+                if !keep(key, self.values.state(self.keys.places[id])) {
                     self.values.remove(self.keys, id as u32);
                 }
             }

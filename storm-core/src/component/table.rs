@@ -1,137 +1,221 @@
 //! One task's `#[state]`: a flat table with each state beside its key, so a tuple costs one cache miss.
 //!
 //! A whole block of rows is looked up, prefetching ahead so that those misses overlap, before any
-//! handler runs. An empty slot holds the default state.
+//! handler runs. A slot has nothing else in it, and an empty one holds the default state.
 
 use std::any::Any;
 
 use super::State;
-use super::keys::{Keys, Packed};
+use super::keys::{Arena, BLOCK, KeyBuffer, KeyBytes, Keys, NONE, Packed, SlotKey};
 use crate::tuple::batch::Batch;
 use crate::tuple::{codec, raw, stored};
 
 /// How many keys ahead a slot is prefetched.
-const AHEAD: usize = 24;
+const AHEAD: usize = 32;
 /// Up to this size, a table of small states stays a quarter full, so most look-ups take one probe.
-const SPARSE_BYTES: usize = 64 << 20;
+const SPARSE_BYTES: usize = 8 << 20;
 
+/// Linear probing. It has no slots until its first key, and then a power of two.
 #[derive(Default)]
-pub(crate) struct Slot<S> {
-    /// With its id.
-    pub(crate) key: Packed,
-    pub(crate) state: S,
+pub(crate) struct Flat<K, S> {
+    pub(crate) slots: Vec<(K, S)>,
+    /// By slot. Only this says for certain which slots are empty.
+    ids: Vec<u32>,
 }
 
-/// It has no slots until its first key, and then a power of two.
+/// A task uses one of the two, as [`Keys::are_words`] says.
 #[derive(Default)]
 pub(crate) struct Table<S> {
-    pub(crate) slots: Vec<Slot<S>>,
+    pub(crate) words: Flat<u64, S>,
+    pub(crate) packed: Flat<Packed, S>,
 }
 
 /// A [`Table`] without its type. `keys` is always the same task's.
 pub(crate) trait Values: Send {
-    /// Sets the id and place of the key of each of `rows`, at most a block, adding new keys.
-    fn look_up(&mut self, keys: &mut Keys, batch: &Batch, columns: &[usize], rows: &[u16], found: Found<'_>);
+    /// Sets the place of the key of each of `rows`, at most a block, adding new keys.
+    fn look_up(
+        &mut self,
+        keys: &mut Keys,
+        batch: &Batch,
+        columns: &[usize],
+        rows: &[u16],
+        places: &mut [u32],
+    );
+    /// The id of the key in each slot.
+    fn ids(&self) -> &[u32];
+    /// The key with this id. It is quickest for ascending ids.
+    fn key<'a>(&self, keys: &'a Keys, id: usize, buffer: &'a mut KeyBuffer) -> &'a [u8];
+    /// Appends a key's state.
+    fn encode(&self, keys: &Keys, id: usize, bytes: &mut Vec<u8>) -> Result<(), String>;
     /// Adds a key with its encoded state, and returns its id.
     fn restore(&mut self, keys: &mut Keys, key: &[u8], state: &[u8]) -> Result<u32, String>;
     /// Removes a key with its state and timers.
     fn remove(&mut self, keys: &mut Keys, id: u32);
-    /// Appends a key's state. It is quickest for ascending ids.
-    fn encode(&self, keys: &Keys, id: usize, bytes: &mut Vec<u8>) -> Result<(), String>;
-    /// Sets the places of `ids`, and starts loading their states.
-    fn locate(&self, keys: &Keys, ids: &[u32], places: &mut [u32]);
     /// Takes them all out, to be put into another executor's task of the same component.
     fn take(&mut self) -> Box<dyn Any + Send>;
     fn put(&mut self, values: Box<dyn Any + Send>);
 }
 
-/// By position among the rows that were looked up.
-pub(crate) struct Found<'a> {
-    pub(crate) ids: &'a mut [u32],
-    pub(crate) places: &'a mut [u32],
-}
-
-impl<S: State> Table<S> {
-    fn find_all<'b>(
-        &mut self,
-        keys: &mut Keys,
-        wanted: &[Packed],
-        bytes: &dyn Fn(usize) -> &'b [u8],
-        found: &mut Found<'_>,
-    ) {
+impl<K: SlotKey, S: State> Flat<K, S> {
+    fn find_all(&mut self, keys: &mut Keys, wanted: &[K], bytes: KeyBytes<'_, '_>, places: &mut [u32]) {
         if self.slots.is_empty() {
             self.grow(keys);
         }
-        let (ids, places) = (&mut found.ids[..wanted.len()], &mut found.places[..wanted.len()]);
-        wanted.iter().take(AHEAD).for_each(|key| self.prefetch(key.number as usize));
-        for (at, &key) in wanted.iter().enumerate() {
-            if let Some(later) = wanted.get(at + AHEAD) {
-                self.prefetch(later.number as usize);
+        keys.added.clear();
+        let (mut homes, places) = ([0; BLOCK + AHEAD], &mut places[..wanted.len()]);
+        for (at, (&key, home)) in wanted.iter().zip(&mut homes).enumerate() {
+            *home = keys.home(key);
+            if at < AHEAD {
+                self.prefetch(*home);
             }
-            let mask = self.slots.len() - 1;
-            let mut place = key.number as usize & mask;
-            loop {
-                let there = self.slots[place].key;
-                if there.matches(key) {
-                    if !key.is_long() || keys.get(there.number as usize, &mut [0; 16]) == bytes(at) {
-                        (ids[at], places[at]) = (there.number, place as u32);
-                        break;
-                    }
-                } else if there.is_empty() {
-                    self.add(keys, key, bytes(at), place, &mut ids[..=at], &mut places[..=at]);
-                    break;
+        }
+        let mut at = self.find_usual(wanted, &homes, 0, places);
+        while let Some(&key) = wanted.get(at) {
+            let (mask, bytes) = (self.slots.len() - 1, bytes(at));
+            let mut place = homes[at] as usize & mask;
+            let is_empty = |place: usize| self.slots[place].0 == K::default() && self.ids[place] == NONE;
+            while !is_empty(place) && !self.slots[place].0.is(key, bytes, &keys.arena) {
+                place = (place + 1) & mask;
+            }
+            places[at] = place as u32;
+            if is_empty(place) {
+                self.add(keys, key, bytes, &mut places[..=at]);
+            }
+            at = self.find_usual(wanted, &homes, at + 1, places);
+        }
+    }
+
+    /// Finds keys from `from` on, and returns the position of the first that may be new or is unusual.
+    #[inline(always)]
+    fn find_usual(
+        &self,
+        wanted: &[K],
+        homes: &[u32; BLOCK + AHEAD],
+        from: usize,
+        places: &mut [u32],
+    ) -> usize {
+        let (slots, mask) = (&self.slots[..], self.slots.len() - 1);
+        for at in from..wanted.len().min(BLOCK) {
+            self.prefetch(homes[at + AHEAD]);
+            let (key, mut place) = (wanted[at], homes[at] as usize & mask);
+            if key.is_unusual() {
+                return at;
+            }
+            while slots[place].0 != key {
+                if slots[place].0 == K::default() {
+                    return at;
                 }
                 place = (place + 1) & mask;
             }
+            places[at] = place as u32;
         }
+        wanted.len()
     }
 
     #[inline(always)]
-    fn prefetch(&self, place: usize) {
-        let place = place & self.slots.len().wrapping_sub(1);
+    fn prefetch(&self, place: u32) {
+        let place = place as usize & self.slots.len().wrapping_sub(1);
         raw::prefetch(&self.slots, place);
-        // The slot may end in the next cache line, and a second probe would go there too.
+        // The slot may end in the next cache line, or a second probe may go there.
         raw::prefetch(&self.slots, place + 1);
     }
 
-    /// Adds the key of the last of the rows so far.
+    /// Adds the key of the last of the rows so far, at its place.
     #[inline(never)]
-    fn add(
-        &mut self,
-        keys: &mut Keys,
-        mut key: Packed,
-        bytes: &[u8],
-        place: usize,
-        ids: &mut [u32],
-        places: &mut [u32],
-    ) {
-        let at = ids.len() - 1;
-        key.number = keys.add(key, bytes, place);
-        keys.added.push((at, key.number));
-        self.slots[place].key = key;
-        (ids[at], places[at]) = (key.number, place as u32);
-        let sparse = size_of::<Slot<S>>() <= 64 && 2 * size_of_val(&self.slots[..]) <= SPARSE_BYTES;
+    fn add(&mut self, keys: &mut Keys, mut key: K, bytes: &[u8], places: &mut [u32]) {
+        let at = places.len() - 1;
+        let place = places[at] as usize;
+        if let Some(offset) = key.offset() {
+            *offset = keys.arena.push(bytes);
+        }
+        (self.slots[place].0, self.ids[place]) = (key, keys.add(place));
+        keys.added.push((at, self.ids[place]));
+        let sparse = size_of::<(K, S)>() <= 64 && 2 * size_of_val(&self.slots[..]) <= SPARSE_BYTES;
         if keys.len() * 8 > self.slots.len() * if sparse { 2 } else { 5 } {
-            self.grow(keys);
-            self.locate(keys, ids, places);
+            let ids = self.grow(keys);
+            places.iter_mut().for_each(|place| *place = keys.places[ids[*place as usize] as usize]);
         }
     }
 
+    /// Doubles the table, and returns the ids of the old one.
     #[cold]
-    fn grow(&mut self, keys: &mut Keys) {
+    fn grow(&mut self, keys: &mut Keys) -> Vec<u32> {
+        fn table<T>(size: usize, empty: impl FnMut() -> T) -> Vec<T> {
+            let mut table = Vec::with_capacity(size);
+            raw::prefer_huge_pages(&table);
+            table.resize_with(size, empty);
+            table
+        }
         let size = (self.slots.len() * 2).max(2);
-        let mut slots = Vec::with_capacity(size);
-        raw::prefer_huge_pages(&slots);
-        slots.resize_with(size, Slot::<S>::default);
-        for slot in std::mem::take(&mut self.slots).into_iter().filter(|slot| !slot.key.is_empty()) {
-            let mut place = keys.home(slot.key) as usize & (size - 1);
-            while !slots[place].key.is_empty() {
+        let old =
+            std::mem::replace(self, Self { slots: table(size, Default::default), ids: table(size, || NONE) });
+        for (slot, &id) in old.slots.into_iter().zip(&old.ids).filter(|&(_, &id)| id != NONE) {
+            let mut place = keys.home(slot.0) as usize & (size - 1);
+            while self.ids[place] != NONE {
                 place = (place + 1) & (size - 1);
             }
-            keys.set_place(slot.key.number, place);
-            slots[place] = slot;
+            (self.slots[place], self.ids[place], keys.places[id as usize]) = (slot, id, place as u32);
         }
-        self.slots = slots;
+        old.ids
+    }
+
+    fn key<'a>(&self, keys: &'a Keys, id: usize, buffer: &'a mut KeyBuffer) -> &'a [u8] {
+        keys.places.get(id + AHEAD).inspect(|&&later| self.prefetch(later));
+        self.slots[keys.places[id] as usize].0.bytes(&keys.arena, buffer)
+    }
+
+    fn remove(&mut self, keys: &mut Keys, id: u32) {
+        // Later keys close the gap, so that probing needs no tombstones.
+        let (mask, mut hole) = (self.slots.len() - 1, keys.places[id as usize] as usize);
+        let mut place = (hole + 1) & mask;
+        while self.ids[place] != NONE {
+            let home = keys.home(self.slots[place].0) as usize;
+            if place.wrapping_sub(home) & mask >= place.wrapping_sub(hole) & mask {
+                keys.places[self.ids[place] as usize] = hole as u32;
+                self.slots.swap(hole, place);
+                self.ids.swap(hole, place);
+                hole = place;
+            }
+            place = (place + 1) & mask;
+        }
+        keys.forget(id);
+        self.ids[hole] = NONE;
+        if let Some(&mut offset) = std::mem::take(&mut self.slots[hole]).0.offset() {
+            keys.arena.garbage += keys.arena.get(offset).len() + 4;
+            if keys.arena.garbage > keys.arena.bytes.len() / 2 + self.slots.len() {
+                let old: Arena = std::mem::take(&mut keys.arena);
+                let offsets = self.slots.iter_mut().filter_map(|(key, _)| key.offset());
+                offsets.for_each(|offset| *offset = keys.arena.push(old.get(*offset)));
+            }
+        }
+    }
+
+    /// Every key with its state.
+    pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = (K, &mut S)> {
+        self.slots
+            .iter_mut()
+            .zip(&self.ids)
+            .filter(|&(_, &id)| id != NONE)
+            .map(|((key, state), _)| (*key, state))
+    }
+}
+
+impl<S> Table<S> {
+    pub(crate) fn state(&mut self, place: u32) -> &mut S {
+        state_at(&mut self.words.slots, &mut self.packed.slots, place)
+    }
+}
+
+/// The state at a place in whichever table is in use.
+#[inline(always)]
+pub(crate) fn state_at<'a, S>(
+    words: &'a mut [(u64, S)],
+    packed: &'a mut [(Packed, S)],
+    place: u32,
+) -> &'a mut S {
+    match words.get_mut(place as usize) {
+        Some((_, state)) => state,
+        None => &mut packed[place as usize].1,
     }
 }
 
@@ -142,48 +226,50 @@ impl<S: State> Values for Table<S> {
         batch: &Batch,
         columns: &[usize],
         rows: &[u16],
-        mut found: Found<'_>,
+        places: &mut [u32],
     ) {
-        keys.pack_rows(batch, columns, rows, &mut |keys, wanted, bytes| {
-            self.find_all(keys, wanted, bytes, &mut found)
-        });
-    }
-
-    fn restore(&mut self, keys: &mut Keys, key: &[u8], state: &[u8]) -> Result<u32, String> {
-        let (mut id, mut place, wanted) = ([0], [0], [keys.pack(key)]);
-        self.find_all(keys, &wanted, &|_| key, &mut Found { ids: &mut id, places: &mut place });
-        keys.added.clear();
-        self.slots[place[0] as usize].state = stored::decode(state)?;
-        Ok(id[0])
-    }
-
-    fn remove(&mut self, keys: &mut Keys, id: u32) {
-        // Later keys close the gap, so that probing needs no tombstones.
-        let (mask, mut hole) = (self.slots.len() - 1, keys.place(id as usize));
-        let mut place = (hole + 1) & mask;
-        while !self.slots[place].key.is_empty() {
-            let home = keys.home(self.slots[place].key) as usize;
-            if place.wrapping_sub(home) & mask >= place.wrapping_sub(hole) & mask {
-                keys.set_place(self.slots[place].key.number, hole);
-                self.slots.swap(hole, place);
-                hole = place;
-            }
-            place = (place + 1) & mask;
+        if keys.are_words() {
+            let (column, mut wanted) = (batch.column(columns[0]).words, [0; BLOCK]);
+            wanted.iter_mut().zip(rows).for_each(|(key, &row)| *key = column[usize::from(row)]);
+            self.words.find_all(keys, &wanted[..rows.len()], &|_| &[], places);
+        } else {
+            keys.pack_rows(batch, columns, rows, &mut |keys, wanted, bytes| {
+                self.packed.find_all(keys, wanted, bytes, places);
+            });
         }
-        keys.forget(id);
-        self.slots[hole] = Slot::default();
+    }
+
+    fn ids(&self) -> &[u32] {
+        if self.words.ids.is_empty() { &self.packed.ids } else { &self.words.ids }
+    }
+
+    fn key<'a>(&self, keys: &'a Keys, id: usize, buffer: &'a mut KeyBuffer) -> &'a [u8] {
+        if keys.are_words() { self.words.key(keys, id, buffer) } else { self.packed.key(keys, id, buffer) }
     }
 
     fn encode(&self, keys: &Keys, id: usize, bytes: &mut Vec<u8>) -> Result<(), String> {
-        self.prefetch(keys.place(id + AHEAD));
-        codec::encode(&self.slots[keys.place(id)].state, bytes)
+        let place = keys.places[id] as usize;
+        let state =
+            self.words.slots.get(place).map_or_else(|| &self.packed.slots[place].1, |(_, state)| state);
+        codec::encode(state, bytes)
     }
 
-    fn locate(&self, keys: &Keys, ids: &[u32], places: &mut [u32]) {
-        for (&id, place) in ids.iter().zip(places) {
-            *place = keys.place(id as usize) as u32;
-            self.prefetch(*place as usize);
+    fn restore(&mut self, keys: &mut Keys, key: &[u8], state: &[u8]) -> Result<u32, String> {
+        let mut place = [0];
+        if keys.are_words() {
+            let word = u64::from_le_bytes(key.try_into().map_err(|_| "a key is not a number")?);
+            self.words.find_all(keys, &[word], &|_| key, &mut place);
+        } else {
+            let wanted = [keys.pack(key)];
+            self.packed.find_all(keys, &wanted, &|_| key, &mut place);
         }
+        keys.added.clear();
+        *self.state(place[0]) = stored::decode(state)?;
+        Ok(self.ids()[place[0] as usize])
+    }
+
+    fn remove(&mut self, keys: &mut Keys, id: u32) {
+        if keys.are_words() { self.words.remove(keys, id) } else { self.packed.remove(keys, id) }
     }
 
     fn take(&mut self) -> Box<dyn Any + Send> {

@@ -9,6 +9,11 @@ use crate::tuple::batch::Batch;
 use crate::tuple::row::RowReader;
 use crate::tuple::{Kind, TaskId, hash};
 
+/// Up to this many tasks, a branch-free pass over a chunk of rows for each task beats appending each
+/// row to its task's list, which waits for the last append to that list.
+const FEW: usize = 4;
+const CHUNK: usize = 512;
+
 /// One sending executor's side of one edge. Tasks are indices among the receiving bolt's.
 pub(crate) enum Grouper {
     /// Deals runs of rows, so that shares differ by at most one row at any time.
@@ -90,8 +95,24 @@ impl Grouper {
                 }
                 *next = (*next + extra) % tasks.len();
             }
-            Self::Fields { columns, hashes } => {
+            Self::Fields { columns, hashes } if count > FEW => {
                 each_hash(batch, columns, rows, hashes, |row, hash| picks[hash::pick(hash, count)].add(row));
+            }
+            Self::Fields { columns, hashes } => {
+                for first in rows.clone().step_by(CHUNK) {
+                    let (rows, mut tasks) = (first..rows.end.min(first + CHUNK), [0; CHUNK]);
+                    each_hash(batch, columns, rows.clone(), hashes, |row, hash| {
+                        tasks[(row - first) % CHUNK] = hash::pick(hash, count) as u8;
+                    });
+                    for (pick, task) in picks.iter_mut().zip(0..) {
+                        let (mut mine, mut len) = ([0; CHUNK], 0);
+                        for (row, &to) in rows.clone().zip(&tasks) {
+                            mine[len % CHUNK] = row as u16;
+                            len += usize::from(to == task);
+                        }
+                        pick.add_all(&mine[..len]);
+                    }
+                }
             }
             Self::PartialKey { columns, hashes, sent } => {
                 each_hash(batch, columns, rows, hashes, |row, hash| {

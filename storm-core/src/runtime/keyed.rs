@@ -10,7 +10,6 @@ use crate::component::call::{Effects, Inputs};
 use crate::component::describe::Hook;
 use crate::component::emitter::KeyOp;
 use crate::component::keys::BLOCK;
-use crate::component::table::Found;
 use crate::component::{FailureKind, Timer, TimerKind};
 use crate::topology::plan::EdgePlan;
 use crate::tuple::batch::{ALL_ROWS, Batch};
@@ -25,15 +24,18 @@ impl Tasks {
         batch: &Batch,
         mut rows: &[u16],
     ) -> (usize, Step) {
-        let mut block = [[0; BLOCK]; 2];
-        let [mut ids, mut places]: [&mut [u32]; 2] = [&mut [], &mut []];
+        let mut block = [0; BLOCK];
+        let mut places: &mut [u32] = &mut [];
         if self.description().inputs[edge.input].stateful {
-            // Looking its keys up is part of its time.
-            self.enter(task);
             rows = &rows[..rows.len().min(BLOCK)];
-            [ids, places] = block.each_mut().map(|block| &mut block[..rows.len()]);
-            let keys = &mut self.tasks[task].keys;
-            self.stage.values(task).look_up(keys, batch, &edge.key_columns, rows, Found { ids, places });
+            places = &mut block[..rows.len()];
+            self.stage.values(task).look_up(
+                &mut self.tasks[task].keys,
+                batch,
+                &edge.key_columns,
+                rows,
+                places,
+            );
         }
         let result = self.call(task, |stage, Task { context, keys, .. }| {
             let inputs = Inputs {
@@ -46,6 +48,10 @@ impl Tasks {
             stage.handle(task, Hook::Input(edge.input), inputs, Effects { keys, save: &mut Vec::new() })
         });
         let done = self.out().at + 1;
+        if !self.out().key_ops.is_empty() {
+            let ids = self.stage.values(task).ids();
+            places.iter_mut().for_each(|place| *place = ids[*place as usize]);
+        }
         // Keys that were added for rows which must wait do not exist yet.
         let keys = &mut self.tasks[task].keys;
         while let Some((at, id)) = keys.added.pop() {
@@ -53,7 +59,7 @@ impl Tasks {
                 self.stage.values(task).remove(keys, id);
             }
         }
-        let applied = self.apply_key_ops(task, ids.get(..done).unwrap_or_default());
+        let applied = self.apply_key_ops(task, places.get(..done).unwrap_or_default());
         (done, applied.and(result))
     }
 
@@ -107,11 +113,13 @@ impl Tasks {
 
     /// Runs a handler for each of `ids`, at most a block of distinct keys.
     fn for_keys(&mut self, task: usize, hook: Hook, ids: &[u32], timers: &[Timer]) -> Step {
-        let keys = &self.tasks[task].keys;
+        let (keys, values) = (&self.tasks[task].keys, self.stage.values(task));
         let columns: Vec<_> = (0..keys.kinds.len()).collect();
         let mut batch = Batch::new(columns.len(), ids.len());
         for &id in ids {
-            batch.push(|row| key::write(keys.get(id as usize, &mut [0; 16]), &keys.kinds, row));
+            batch.push(|row| {
+                key::write(values.key(keys, id as usize, &mut Default::default()), &keys.kinds, row)
+            });
         }
         let mut start = 0;
         while start < ids.len() && self.generation.halted().is_none() {
@@ -119,7 +127,10 @@ impl Tasks {
             self.out().watch.set_attention(false);
             let (rows, ids) = (&ALL_ROWS[start..ids.len()], &ids[start..]);
             let places = &mut [0; BLOCK][..ids.len()];
-            self.stage.values(task).locate(&self.tasks[task].keys, ids, places);
+            places
+                .iter_mut()
+                .zip(ids)
+                .for_each(|(place, &id)| *place = self.tasks[task].keys.places[id as usize]);
             let result = self.call(task, |stage, Task { context, keys, .. }| {
                 let inputs =
                     Inputs { columns: &columns, rows, places, timers, ..Inputs::new(context, &batch) };
@@ -185,7 +196,7 @@ impl Tasks {
             let mut bytes = Vec::with_capacity(keys.len() * 24);
             for id in (0..keys.id_bound()).filter(|&id| keys.contains(id)) {
                 let timers = TimerKind::ALL.map(|kind| keys.timers[kind as usize].get(id as u32));
-                Entry::write(&mut bytes, keys.get(id, &mut [0; 16]), timers, |bytes| {
+                Entry::write(&mut bytes, values.key(keys, id, &mut Default::default()), timers, |bytes| {
                     values.encode(keys, id, bytes)
                 })
                 .map_err(|error| format!("its `#[state]` cannot be saved: {error}"))?;

@@ -59,6 +59,10 @@ impl Selection {
         self.list.push(row as u16);
     }
 
+    pub(crate) fn add_all(&mut self, rows: &[u16]) {
+        self.list.extend_from_slice(rows);
+    }
+
     pub(crate) fn clear(&mut self) {
         self.run = 0..0;
         self.list.clear();

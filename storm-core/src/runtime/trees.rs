@@ -248,8 +248,7 @@ impl Trees {
 /// Frees the slots of roots that the spout has heard of.
 fn release(tasks: &mut Tasks, task: usize, slots: &[u32]) {
     let (mut router, out) = tasks.router();
-    out.roots.pending[task] -= slots.len();
-    out.roots.free.extend(slots);
+    out.roots.release(task, slots);
     if let Some(kept) = &mut router.kept {
         slots.iter().for_each(|&slot| kept.forget(slot as usize));
     }
