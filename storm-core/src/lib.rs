@@ -11,6 +11,8 @@ pub mod cluster;
 mod component;
 pub mod connectors;
 pub mod graph;
+#[cfg(any(feature = "ui", feature = "drpc"))]
+mod http;
 mod runtime;
 pub mod testing;
 mod topology;
@@ -23,6 +25,7 @@ pub use component::{
     Anchored, Component, Context, Failure, FailureKind, HandlerError, Held, HeldGroup, Next, Once, Out,
     Partition, Saved, State, States, Stream, Timer, TimerKind,
 };
+pub use component::{Subscription, Tree};
 pub use runtime::metrics;
 pub use runtime::store::print_snapshot;
 pub use runtime::{ComponentSummary, Counts, Error, Handle, Injection, Running, Simulation, Summary};
@@ -71,6 +74,12 @@ mod docs {
     #[cfg(feature = "cli")]
     #[doc = include_str!("../../docs/operating.md")]
     struct Operating;
+    #[cfg(feature = "drpc")]
+    #[doc = include_str!("../../docs/drpc.md")]
+    struct Drpc;
+    #[cfg(feature = "multilang")]
+    #[doc = include_str!("../../docs/multilang.md")]
+    struct Multilang;
     #[doc = include_str!("../../docs/dsl.md")]
     struct Dsl;
     #[doc = include_str!("../../docs/state.md")]

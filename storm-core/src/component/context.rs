@@ -9,15 +9,31 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::instruments::Instruments;
-use crate::tuple::TaskId;
+use crate::tuple::{Schema, TaskId};
 
 /// What every task of a run is told.
 #[derive(Debug)]
 pub(crate) struct RunInfo {
     pub(crate) topology: String,
     pub(crate) tasks: BTreeMap<String, Range<TaskId>>,
+    /// By bolt.
+    pub(crate) subscriptions: BTreeMap<String, Vec<Subscription>>,
     pub(crate) checkpoints: bool,
     pub(crate) tuple_timeout: Duration,
+}
+
+/// One edge into a bolt.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Subscription {
+    /// The sender.
+    pub component: String,
+    /// Its stream.
+    pub stream: &'static str,
+    /// The stream's fields, as the bolt sees them.
+    pub schema: Schema,
+    /// The names of those that the bolt reads, in its order.
+    pub reads: Vec<&'static str>,
 }
 
 /// A task's place in the running topology. Any handler may take it, as may a node's constructor.
@@ -74,6 +90,11 @@ impl Context {
     /// Every component with its task ids, by name.
     pub fn components(&self) -> impl Iterator<Item = (&str, Range<TaskId>)> {
         self.run.tasks.iter().map(|(name, tasks)| (name.as_str(), tasks.clone()))
+    }
+
+    /// The edges into this bolt.
+    pub fn subscriptions(&self) -> &[Subscription] {
+        self.run.subscriptions.get(&self.component).map_or(&[], Vec::as_slice)
     }
 
     /// Whether this run takes checkpoints.

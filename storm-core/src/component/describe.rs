@@ -73,6 +73,8 @@ pub enum Hook {
     Timer,
     /// `wake`.
     Wake,
+    /// `gathered`.
+    Gathered,
     /// `flush`.
     Flush,
     /// `finish`.

@@ -3,7 +3,7 @@
 //! `emit` only appends a row. Choosing receivers waits until the batch leaves, when it is done a
 //! column at a time. Between calls, every open batch has room for one more row.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -74,6 +74,11 @@ pub(crate) struct Emitter {
 
     pub(crate) ledger: Ledger,
     pub(crate) roots: Roots,
+    /// Sealed trees whose marker is to be sent, each with the weight that keeps it open until then.
+    pub(crate) sealed: VecDeque<(Tag, u64)>,
+    /// What a bolt has yet to send, and what a spout has received, by the slot of a sealed tree.
+    pub(crate) replies: Vec<(Tag, String)>,
+    pub(crate) replied: HashMap<usize, Vec<String>>,
     /// Every emit is a root, so that the runtime can retry it.
     pub(crate) retries: bool,
     /// The last hold made in this call, and the position of its row.
@@ -129,6 +134,9 @@ impl Emitter {
             rollback_forbidden: false,
             ledger: Ledger::default(),
             roots: Roots::default(),
+            sealed: VecDeque::new(),
+            replies: Vec::new(),
+            replied: HashMap::new(),
             retries: false,
             holding: None,
             holds_made: 0,

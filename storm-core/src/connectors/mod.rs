@@ -2,11 +2,15 @@
 
 mod channel;
 mod collect;
+#[cfg(feature = "drpc")]
+pub mod drpc;
 mod file;
 mod iter;
 mod json;
 #[cfg(feature = "kafka")]
 pub mod kafka;
+#[cfg(feature = "multilang")]
+pub mod multilang;
 mod print;
 #[cfg(feature = "redis")]
 pub mod redis;

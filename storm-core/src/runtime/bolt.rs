@@ -9,6 +9,7 @@ use crossbeam_channel::Receiver;
 
 use super::driver::Injection;
 use super::executor::Role;
+use super::gather::{self, Gather};
 use super::mail::{Body, Control, Envelope, Event, Marker};
 use super::tasks::{Step, Tasks};
 use super::timeline::Activity;
@@ -51,6 +52,7 @@ pub(crate) struct Bolt {
     ended: bool,
     barriers: u64,
     watermarks: Watermarks,
+    gather: Gather,
     /// It has executed something since its last `flush`.
     unflushed: bool,
     /// A flush marker came, and what it emits for the inputs before that needs one too.
@@ -74,6 +76,7 @@ impl Bolt {
             ended: false,
             barriers: 0,
             watermarks: Watermarks::new(tasks.plan(), tasks.executor),
+            gather: Gather::default(),
             unflushed: false,
             flushing: false,
             flushed_rows: 0,
@@ -206,6 +209,10 @@ impl Bolt {
                 if let Some(time) = self.watermarks.receive(from, clock, mark, out.holds_made) {
                     out.watermark = out.watermark.max(time);
                 }
+                return Ok(());
+            }
+            Marker::Sealed(root, weight) => {
+                self.gather.receive(tasks, root, weight);
                 return Ok(());
             }
             Marker::Flush => {
@@ -389,6 +396,10 @@ impl Role for Bolt {
             if self.delayed.is_none() && tasks.stage.emitter().now >= tasks.next_due {
                 self.run_due(tasks)?;
             }
+        }
+        if !self.ended && self.delayed.is_none() {
+            worked |= self.gather.complete(tasks)?;
+            gather::pass_on(tasks);
         }
         self.forward(tasks, false);
         Ok(worked)

@@ -87,6 +87,8 @@ pub(crate) enum Marker {
     /// A spout is waiting for its roots: let go of what is buffered.
     Flush,
     Barrier(u64),
+    /// This root has no more tuples from this sender. The marker has this weight in its sum.
+    Sealed(Tag, u64),
     /// Nothing follows. With `finish`, the input is over rather than paused.
     End {
         finish: bool,
@@ -165,6 +167,8 @@ pub(crate) enum Control {
     },
     /// To a spout: this root has failed.
     Failed(Tag, Box<Failure>),
+    /// To a spout: a bolt's reply to this root.
+    Reply(Tag, String),
     /// To a spout: a sweep found these roots being executed or held, each by this task.
     Charges(Vec<(Tag, TaskId)>),
     /// To a spout: the latest event time that the marking node has seen from one of its partitions.
@@ -221,7 +225,7 @@ pub(crate) struct Inbox {
 }
 
 /// Something that stops an executor.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Fault {
     pub(crate) failure: Failure,
     /// Going back to a checkpoint may get past it.

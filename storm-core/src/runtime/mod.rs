@@ -11,6 +11,7 @@ mod driver;
 mod error;
 mod executor;
 pub(crate) mod generation;
+mod gather;
 mod grouper;
 mod handle;
 mod keyed;

@@ -224,6 +224,11 @@ impl Router {
         receivers.all(|&(link, _)| self.links[link].window.is_open())
     }
 
+    /// How many executors a marker goes to.
+    pub(crate) fn receivers(&self) -> usize {
+        self.links.len()
+    }
+
     pub(crate) fn is_congested(&self) -> bool {
         self.streams.iter().any(|stream| stream.overfull)
     }
@@ -369,6 +374,9 @@ impl Router {
             marking.report(&self.generation);
         }
         if !self.spout && out.fault.is_none() {
+            for (root, text) in out.replies.drain(..) {
+                self.generation.ports[root.spout()].tell(Control::Reply(root, text));
+            }
             for (spout, ledger) in by_spout(&mut out.ledger) {
                 self.generation.ports[spout].tell(Control::Report { ledger, into_state });
             }

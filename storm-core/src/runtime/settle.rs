@@ -79,7 +79,7 @@ pub(crate) fn holds(tasks: &mut Tasks) -> Step<bool> {
 }
 
 /// `tuple` is the input as JSON, if it is to go to the `failures` stream.
-fn fail(
+pub(crate) fn fail(
     tasks: &mut Tasks,
     task: usize,
     lineage: Lineage,

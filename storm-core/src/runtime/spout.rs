@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::executor::Role;
+use super::gather;
 use super::mail::{Control, Event, Marker};
 use super::spout_clock::SpoutClock;
 use super::tasks::{Step, Tasks};
@@ -262,6 +263,11 @@ impl Role for Spout {
             }
             Control::Report { ledger, into_state } => self.trees.report(tasks, &ledger, into_state),
             Control::Failed(root, why) => self.trees.fail(tasks, root.slot(), *why)?,
+            Control::Reply(root, text) => {
+                if let Some(replies) = tasks.out().replied.get_mut(&root.slot()) {
+                    replies.push(text);
+                }
+            }
             Control::Charges(roots) => self.trees.charge(tasks, &roots)?,
             Control::Progress { node, partition, latest, suspect } => {
                 let partitions = &mut tasks.out().partitions;
@@ -303,6 +309,7 @@ impl Role for Spout {
                 worked |= self.poll(tasks)?;
             }
         }
+        gather::pass_on(tasks);
         self.trees.publish(tasks);
         if !self.quiet && self.has_no_more() && Trees::pending(tasks) == 0 {
             self.quiet = true;

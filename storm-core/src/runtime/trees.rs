@@ -128,6 +128,7 @@ impl Trees {
         }
         let task = usize::from(root.task);
         tasks.counters(task).failed(why.kind).add(1);
+        tasks.out().replied.remove(&slot);
         // What is left of the tree keeps the old slot, and the id moves to a new one.
         let roots = &mut tasks.out().roots;
         roots.slots[slot].phase = Phase::Failed;
@@ -249,6 +250,9 @@ impl Trees {
 fn release(tasks: &mut Tasks, task: usize, slots: &[u32]) {
     let (mut router, out) = tasks.router();
     out.roots.release(task, slots);
+    if !out.replied.is_empty() {
+        slots.iter().for_each(|&slot| drop(out.replied.remove(&(slot as usize))));
+    }
     if let Some(kept) = &mut router.kept {
         slots.iter().for_each(|&slot| kept.forget(slot as usize));
     }

@@ -1,13 +1,13 @@
 //! Turns a topology into tasks, executors and threads, with every name resolved to a position.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::edge::{Choose, Edge, Grouping};
 use super::node::Node;
 use super::{EventTime, Retry, Topology, validate};
-use crate::component::RunInfo;
+use crate::component::{RunInfo, Subscription};
 use crate::component::describe::{Hook, StreamDescription};
 use crate::tuple::view::Source;
 use crate::tuple::{Failed, Field, Kind, TaskId, Tuple};
@@ -108,9 +108,16 @@ impl Plan {
         if !mistakes.is_empty() {
             return Err(mistakes);
         }
+        let mut subscriptions = BTreeMap::<_, Vec<_>>::new();
+        for edge in &edges {
+            let (bolt, Source { component, stream, schema }) = (&topology.nodes[edge.to], edge.source.clone());
+            let reads = bolt.description.inputs[edge.input].reads.iter().map(Field::name).collect();
+            subscriptions.entry(bolt.name.clone()).or_default().push(Subscription { component, stream, schema, reads });
+        }
         let info = Arc::new(RunInfo {
+            subscriptions,
             topology: topology.name.clone(),
-            tasks: std::collections::BTreeMap::new(),
+            tasks: BTreeMap::new(),
             checkpoints,
             tuple_timeout: topology.settings.tuple_timeout,
         });

@@ -12,7 +12,7 @@ use axum::routing::{MethodRouter, get, post};
 use axum::{Json, Router};
 use serde::Deserialize;
 
-use super::guard::Guard;
+use crate::http::Guard;
 use super::live::{Wanted, Watcher};
 use crate::Handle;
 use crate::metrics::Status;

@@ -42,6 +42,7 @@ pub const HANDLERS: &[(&str, Kind, Option<Role>)] = &[
     ("finish", Kind::Hook("Finish"), Some(Role::Bolt)),
     ("timer", Kind::Hook("Timer"), Some(Role::Bolt)),
     ("wake", Kind::Hook("Wake"), Some(Role::Bolt)),
+    ("gathered", Kind::Hook("Gathered"), Some(Role::Bolt)),
     ("cleanup", Kind::Hook("Close"), Some(Role::Bolt)),
     ("save", Kind::Hook("Save"), None),
     ("restore", Kind::Hook("Restore"), None),

@@ -13,7 +13,7 @@ use axum::http::{HeaderMap, StatusCode};
 use constant_time_eq::constant_time_eq;
 
 #[derive(Clone)]
-pub(super) struct Guard {
+pub(crate) struct Guard {
     token: Option<String>,
 }
 
@@ -32,21 +32,21 @@ fn is_loopback(host: &str) -> bool {
 }
 
 impl Guard {
-    pub(super) fn new(address: SocketAddr, token: Option<&str>) -> Result<Self, String> {
+    pub(crate) fn new(address: SocketAddr, token: Option<&str>, what: &str, advice: &str) -> Result<Self, String> {
         // One that was read from a file may have its line end.
         match token.map(str::trim) {
             None if !address.ip().to_canonical().is_loopback() => Err(format!(
-                "{address} is not a loopback address, so the UI needs a token: set STORM_UI_TOKEN or --ui-token"
+                "{address} is not a loopback address, so {what} needs a token: {advice}"
             )),
             Some(token) if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) => {
-                Err("the UI's token must be printable ASCII, without spaces, and not empty".to_owned())
+                Err(format!("{what}'s token must be printable ASCII, without spaces, and not empty"))
             }
             token => Ok(Self { token: token.map(str::to_owned) }),
         }
     }
 
     /// `page` says that the request is for the page itself, which any site may link to.
-    pub(super) fn check(&self, headers: &HeaderMap, page: bool) -> Result<(), (StatusCode, &'static str)> {
+    pub(crate) fn check(&self, headers: &HeaderMap, page: bool) -> Result<(), (StatusCode, &'static str)> {
         let header = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or_default());
         let host = header(HOST.as_str()).unwrap_or_default();
         let is_ours = |origin: &str| origin.split_once("://").is_some_and(|(_, origin)| origin == host);
