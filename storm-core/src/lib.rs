@@ -25,7 +25,7 @@ pub use component::{
     Anchored, Component, Context, Failure, FailureKind, HandlerError, Held, HeldGroup, Next, Once, Out,
     Partition, Saved, State, States, Stream, Timer, TimerKind,
 };
-pub use component::{Subscription, Tree};
+pub use component::{Rows, Subscription, Tree};
 pub use runtime::metrics;
 pub use runtime::store::print_snapshot;
 pub use runtime::{ComponentSummary, Counts, Error, Handle, Injection, Running, Simulation, Summary};
@@ -42,7 +42,7 @@ pub use tuple::{Failed, Field, FieldError, FieldValue, Key, Kind, Schema, TaskId
 pub mod prelude {
     pub use storm_macros::{bolt, spout, topology, tuple};
 
-    pub use crate::Upgrade;
+    pub use crate::{Rows, Upgrade};
     pub use crate::{
         Context, EventTime, Failed, Failure, FailureKind, Held, Next, Once, Out, Retry, Saved, States,
         TaskId, Timer, TimerKind, Topology, Tuple, TupleView,

@@ -12,6 +12,7 @@ pub const ENGINES: &[Engine] = &[
     engine("ours",            "bench-ours",          "",              ALL, Rounds::Every),
     engine("ours-acked",      "bench-ours",          "acked",         THROUGHPUT, Rounds::Every),
     engine("ours-own-map",    "bench-ours",          "own-map",       &[WordCount, KeyedSum], Rounds::Every),
+    engine("ours-rows",       "bench-ours",          "rows",          &[Pipeline], Rounds::Every),
     engine("timely",          "bench-timely",        "",              ALL, Rounds::Every),
     engine("timely-system",   "bench-timely-system", "",              ALL, Rounds::OnRequest),
     engine("timely-2-procs",  "bench-timely",        "two-processes", &[WordCount], Rounds::EveryThird),

@@ -67,7 +67,7 @@ impl<'a> Inputs<'a> {
     /// Reads a row as a struct whose fields are in the input's `reads` from `first` on.
     #[inline(always)]
     pub fn whole<T: Tuple>(self, first: usize, row: usize) -> Result<T::At<'a>, FieldError> {
-        T::read(RowReader { batch: self.batch, columns: Some(&self.columns[first..]), row })
+        T::read(RowReader { batch: self.batch, columns: Some(&self.columns[first..]), near: None, row })
     }
 
     /// A row, whatever its schema.

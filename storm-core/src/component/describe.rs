@@ -27,6 +27,9 @@ pub trait Component: Sized + 'static {
     /// The type of a spout's message ids, or `()`.
     #[doc(hidden)]
     type Id: 'static;
+    /// Keeps what only spouts need from being compiled for a bolt.
+    #[doc(hidden)]
+    const MAY_BE_SPOUT: bool = true;
 
     #[doc(hidden)]
     fn describe() -> Description;

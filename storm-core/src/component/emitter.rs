@@ -235,7 +235,7 @@ impl Emitter {
     }
 
     #[cold]
-    fn make_room(&mut self, stream: usize) {
+    pub(crate) fn make_room(&mut self, stream: usize) {
         Rc::clone(&self.outlet).make_room(self, stream);
     }
 

@@ -86,6 +86,9 @@ impl<C: Component> Stage for Tasks<C> {
     }
 
     fn poll(&mut self, task: usize, context: &Context) -> Result<Next, HandlerError> {
+        if !C::MAY_BE_SPOUT {
+            return Ok(Next::Done);
+        }
         let (spout, out) = (live(&mut self.tasks[task].instance), &mut self.out);
         let watch = std::sync::Arc::clone(&out.raw.watch);
         for _ in 0..POLLS {
@@ -103,6 +106,9 @@ impl<C: Component> Stage for Tasks<C> {
         context: &Context,
         slots: &mut std::slice::Iter<'_, u32>,
     ) -> HandlerResult {
+        if !C::MAY_BE_SPOUT {
+            return Ok(());
+        }
         let spout = live(&mut self.tasks[task].instance);
         for &slot in slots {
             if let Some(id) = Self::take_id(&mut self.out, slot as usize) {
@@ -113,6 +119,9 @@ impl<C: Component> Stage for Tasks<C> {
     }
 
     fn fail(&mut self, task: usize, context: &Context, slot: usize, why: Failure) -> HandlerResult {
+        if !C::MAY_BE_SPOUT {
+            return Ok(());
+        }
         match Self::take_id(&mut self.out, slot) {
             Some(id) => live(&mut self.tasks[task].instance).fail(id, why, context, &mut self.out),
             None => Ok(()),
@@ -120,6 +129,9 @@ impl<C: Component> Stage for Tasks<C> {
     }
 
     fn position(&mut self, task: usize, slot: usize) -> String {
+        if !C::MAY_BE_SPOUT {
+            return String::new();
+        }
         match self.out.ids.get(slot) {
             Some(Some(id)) => live(&mut self.tasks[task].instance).position(id),
             _ => String::new(),
@@ -127,6 +139,9 @@ impl<C: Component> Stage for Tasks<C> {
     }
 
     fn move_id(&mut self, from: usize, to: usize) {
+        if !C::MAY_BE_SPOUT {
+            return;
+        }
         let id = Self::take_id(&mut self.out, from);
         if self.out.ids.len() <= to {
             self.out.ids.resize_with(to + 1, || None);

@@ -135,7 +135,7 @@ impl Grouper {
             }
             Self::Custom { choose, chosen } => {
                 for row in rows {
-                    choose(RowReader { batch, columns: None, row }, count, chosen)
+                    choose(RowReader { batch, columns: None, near: None, row }, count, chosen)
                         .map_err(|error| error.0)?;
                     // A task's rows must be distinct, or the ledger could take them for an unbroken run.
                     chosen.sort_unstable();

@@ -45,7 +45,7 @@ impl OwnedTuple {
         if !own.has_same_fields(&wanted) {
             return Err(FieldError(format!("`{own}` does not read as `{wanted}`")));
         }
-        T::read(RowReader { batch: &self.batch, columns: None, row: 0 })
+        T::read(RowReader { batch: &self.batch, columns: None, near: None, row: 0 })
     }
 }
 

@@ -207,19 +207,26 @@ impl<'a> Column<'a> {
     }
 }
 
+pub(crate) const NEAR: usize = 4;
+
 /// One row of a batch, with its columns in the order that a tuple struct declares its fields.
 #[derive(Clone, Copy)]
 pub struct RowReader<'a> {
     pub(crate) batch: &'a Batch,
     /// The batch's column for each field, or `None` when they are in the same order.
     pub(crate) columns: Option<&'a [usize]>,
+    /// The cells of the first fields, which a loop over rows can then keep in registers.
+    pub(crate) near: Option<[&'a [u64]; NEAR]>,
     pub(crate) row: usize,
 }
 
 impl<'a> RowReader<'a> {
     #[inline(always)]
     fn column(self, field: usize) -> Column<'a> {
-        self.batch.column(self.columns.map_or(field, |columns| columns[field]))
+        match self.near {
+            Some(near) if field < NEAR => Column { words: near[field], text: &self.batch.text, bytes: &self.batch.bytes },
+            _ => self.batch.column(self.columns.map_or(field, |columns| columns[field])),
+        }
     }
 
     /// Borrows a text field.

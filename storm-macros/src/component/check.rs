@@ -145,6 +145,12 @@ fn check_inputs(component: &Component, report: &mut Report) {
         );
     }
     for input in inputs {
+        if let Some(rows) = input.params.iter().find(|param| param.is_run()) {
+            let reading = input.params.iter().filter(|param| !matches!(param.takes, Takes::Out | Takes::Context));
+            if reading.count() > 1 || input.is_async {
+                report.error(&rows.ty, "a handler that takes `Rows` is not `async` and takes nothing else of its input: take one tuple at a time instead");
+            }
+        }
         if let Some((param, _)) = input.find(Takes::state).filter(|_| input.keys().is_empty()) {
             report.error(&param.pat, format!(
                 "`#[state]` is kept per key, but `{}` has none: mark the fields to keep it by with `#[key]`, or keep this value in `self`",

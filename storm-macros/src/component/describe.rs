@@ -46,9 +46,11 @@ impl Component {
         };
 
         let state_item = quote_spanned!(self.state_span()=> type State = #state;);
+        let spout = self.role == super::Role::Spout;
         let body = quote! {
             #state_item
             type Id = #id;
+            const MAY_BE_SPOUT: ::core::primitive::bool = #spout;
 
             fn describe() -> #private::Description { #description }
 

@@ -107,7 +107,8 @@ impl Component {
             );
             quote_spanned!(span=> #setup #each(#[inline(always)] #params { #result }))
         } else {
-            let each = self.site.at(self.state_span(), quote!(#call.each));
+            let each = if handler.params.iter().any(Param::is_run) { quote!(each_run) } else { quote!(each) };
+            let each = self.site.at(self.state_span(), quote!(#call.#each));
             quote!(#setup #each(#[inline(always)] |#row, #out| #result))
         }
     }
@@ -179,6 +180,7 @@ impl Component {
             Takes::Timer => pass(param, &quote!(#inputs.timer(#row))),
             Takes::Failure => pass(param, &local("why")),
             Takes::Saved(saved) => pass(param, &quote!(<#saved as #check::SavedType>::saved(#inputs)?)),
+            Takes::Whole(_) if param.is_run() => pass(param, &quote!(#inputs.run(#row))),
             Takes::Whole(whole) => {
                 let first = handler.reads().count();
                 let (start, end) = ends(whole);

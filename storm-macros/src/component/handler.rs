@@ -291,6 +291,7 @@ fn parse_param(param: &mut PatType, handler: &Ident, kind: Kind, report: &mut Re
             ));
         }
         (Some("state"), ..) => Takes::State(inner.clone()),
+        (Some("whole"), "Rows", [tuple]) => Takes::Whole(tuple.clone()),
         (Some("whole"), ..) => Takes::Whole(tuple_type(inner)),
         (Some(_), ..) => Takes::Field(parse_read(param, true, report)?),
         (_, "Out", [_]) if by_mut => Takes::Out,
@@ -368,4 +369,12 @@ pub fn parse_reads(input: ParseStream, report: &mut Report) -> syn::Result<Vec<R
         report.error(&read.tokens, format!("field `{}` is read twice: remove one", read.name));
     }
     Ok(reads)
+}
+
+impl Param {
+    /// Whether it is `#[whole] rows: Rows<'_, T>`.
+    pub fn is_run(&self) -> bool {
+        let is_rows = |last: &syn::PathSegment| last.ident == "Rows" && type_arguments(referent(&self.ty)).len() == 1;
+        self.takes.whole().is_some() && last_segment(referent(&self.ty)).is_some_and(is_rows)
+    }
 }

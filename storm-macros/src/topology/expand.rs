@@ -91,7 +91,31 @@ fn expand_node(wiring: &Wiring, index: usize, node: &Node) -> TokenStream {
         }
     });
     let sees_task = node.sees_task().then(|| quote!(.sees_task()));
-    quote!(#check::IfSend(#marker).mark(#check::node(#marker, #text)) #sees_task #(#options)*)
+    let mut made = quote!(#check::node(#marker, #text));
+    if !node.make.as_ref().is_some_and(|make| may_capture_a_local(make.to_token_stream())) {
+        made = quote!(#check::IfSend(#marker).mark(#made));
+    }
+    quote!(#made #sees_task #(#options)*)
+}
+
+/// Whether a closure in a node's expression could hold a value made there. The compiler learns what
+/// a closure captures only after it has had to choose whether the component is `Send`, and would
+/// then reject one that is not. Such a node is taken as one that cannot move.
+fn may_capture_a_local(make: TokenStream) -> bool {
+    fn words(tokens: TokenStream, all: &mut Vec<String>) {
+        for token in tokens {
+            match token {
+                proc_macro2::TokenTree::Group(group) => words(group.stream(), all),
+                other => all.push(other.to_string()),
+            }
+        }
+    }
+    let mut all = Vec::new();
+    words(make, &mut all);
+    let first_bar = all.iter().position(|word| word == "|").unwrap_or(all.len());
+    let last_bar = all.iter().rposition(|word| word == "|").unwrap_or(0);
+    all[..last_bar].iter().any(|word| matches!(word.as_str(), "let" | "match" | "for"))
+        || all[first_bar..].iter().any(|word| word == "move")
 }
 
 fn expand_edge(wiring: &Wiring, index: usize, edge: &Edge) -> Option<TokenStream> {

@@ -17,3 +17,5 @@ mod stopping;
 mod tasks;
 mod tracking;
 mod trees;
+mod rebalance;
+mod rows;

@@ -84,7 +84,9 @@ impl Shell {
         let pid_dir = tempfile::tempdir()?;
         let mut command = Command::new(program);
         command.args(arguments).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        self.directory.iter().for_each(|directory| drop(command.current_dir(directory)));
+        if let Some(directory) = &self.directory {
+            command.current_dir(directory);
+        }
         let mut process = command.spawn()?;
         // However this process ends, the guard's input closes, and it kills the child's whole group.
         let guard = Command::new("sh")
