@@ -32,7 +32,8 @@ function fill(parent, ...children) {
 
 // Numbers as text
 
-const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
+const digits = (most) => new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: most }).format;
+const [short, rough] = [digits(3), digits(2)];
 const whole = new Intl.NumberFormat("en").format;
 const rate = (tuples) => `${short(tuples)}/s`;
 const percent = (share) => `${Math.round(100 * Math.min(share, 1))}%`;
@@ -150,7 +151,8 @@ function showComponents(slow) {
     const { start, end } = graph.components[index].tasks;
     const [node, line] = [nodes[index], rows[index]];
     fill(node.querySelector(".counts"), `${plural(row.executors, "executor")}, ${plural(end - start, "task")}`);
-    fill(node.querySelector(".load"), `${index === slow ? "bottleneck" : "busy"} ${percent(row.busy)}`);
+    const [doing, share] = row.blocked > Math.max(row.busy, 0.1) ? ["blocked", row.blocked] : ["busy", row.busy];
+    fill(node.querySelector(".load"), index === slow ? `bottleneck ${percent(row.busy)}` : `${doing} ${percent(share)}`);
     for (const part of [node, line]) {
       part.classList.toggle("slow", index === slow);
       part.classList.toggle("chosen", index === chosen);
@@ -189,7 +191,7 @@ function showDetail() {
     ...failures.map(([cause, count]) => [`Failed: ${cause.replace("_", " ")}`, count]),
     ...each(row.counters, whole),
     ...each(row.gauges, whole),
-    ...each(row.histograms, ([p50, p99]) => (p50 === null ? "–" : `p50 ${short(p50)}, p99 ${short(p99)}`)),
+    ...each(row.histograms, ([p50, p99]) => (p50 === null ? "–" : `p50 ${rough(p50)}, p99 ${rough(p99)}`)),
   ];
   const term = ([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value));
   fill($("figures"), ...figures.map(term));
