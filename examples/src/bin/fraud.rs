@@ -2,7 +2,6 @@
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
@@ -150,14 +149,8 @@ struct Args {
     disorder: Duration,
 }
 
-fn main() -> ExitCode {
-    let args = Args::parse();
+fn main() {
+    let (args, cli) = storm_core::cli::parse::<Args>();
     let disorder = args.disorder;
-    match fraud(args, disorder).run() {
-        Ok(_) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("fraud: {error}");
-            ExitCode::FAILURE
-        }
-    }
+    cli.run(fraud(args, disorder));
 }

@@ -96,7 +96,6 @@ fn by_initial(word: &str, tasks: usize) -> usize {
     usize::from(letter) * tasks / 26
 }
 
-fn main() -> Result<(), storm_core::Error> {
-    groupings().run()?;
-    Ok(())
+fn main() {
+    storm_core::cli::run(groupings());
 }

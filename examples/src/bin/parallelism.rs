@@ -37,7 +37,6 @@ topology! {
     }
 }
 
-fn main() -> Result<(), storm_core::Error> {
-    println!("\n{}", parallelism().run()?);
-    Ok(())
+fn main() {
+    println!("\n{}", storm_core::cli::run(parallelism()));
 }

@@ -48,7 +48,6 @@ topology! {
     }
 }
 
-fn main() -> Result<(), storm_core::Error> {
-    eprintln!("{}", reliable().run()?);
-    Ok(())
+fn main() {
+    eprintln!("{}", storm_core::cli::run(reliable()));
 }

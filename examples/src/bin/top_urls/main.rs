@@ -142,14 +142,12 @@ struct Args {
 }
 
 fn main() -> ExitCode {
-    let args = Args::parse();
+    let (args, cli) = storm_core::cli::parse::<Args>();
     let files = Files::all(&args.files).encoding(args.encoding);
-    match top_urls(files, args.top.into(), args.gap, args.disorder).run() {
-        Ok(summary) if summary["warn"].executed > 0 && summary["minutes"].executed == 0 => {
-            eprintln!("top_urls: no line is in the combined log format");
-        }
-        Ok(_) => return ExitCode::SUCCESS,
-        Err(error) => eprintln!("top_urls: {error}"),
+    let summary = cli.run(top_urls(files, args.top.into(), args.gap, args.disorder));
+    if summary["warn"].executed > 0 && summary["minutes"].executed == 0 {
+        eprintln!("top_urls: no line is in the combined log format");
+        return ExitCode::FAILURE;
     }
-    ExitCode::FAILURE
+    ExitCode::SUCCESS
 }
