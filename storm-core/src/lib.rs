@@ -101,4 +101,8 @@ mod docs {
     struct Time;
     #[doc = include_str!("../../docs/guarantees.md")]
     struct Guarantees;
+    #[doc = include_str!("../../docs/tutorial.md")]
+    struct Tutorial;
+    #[doc = include_str!("../../docs/connectors.md")]
+    struct Connectors;
 }
