@@ -12,9 +12,9 @@ use axum::routing::{MethodRouter, get, post};
 use axum::{Json, Router};
 use serde::Deserialize;
 
-use crate::http::Guard;
 use super::live::{Wanted, Watcher};
 use crate::Handle;
+use crate::http::Guard;
 use crate::metrics::Status;
 
 type Run = State<Arc<Watcher>>;
