@@ -80,6 +80,8 @@ mod docs {
     #[cfg(feature = "multilang")]
     #[doc = include_str!("../../docs/multilang.md")]
     struct Multilang;
+    #[doc = include_str!("../../README.md")]
+    struct Readme;
     #[doc = include_str!("../../docs/dsl.md")]
     struct Dsl;
     #[doc = include_str!("../../docs/state.md")]

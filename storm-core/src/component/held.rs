@@ -17,7 +17,8 @@ use crate::tuple::tag::Tag;
 /// An input that is not acked until you say so. A handler gets one by taking it as a parameter.
 ///
 /// It can be sent to any thread. Settling consumes it, so it cannot be settled twice, and dropping
-/// it fails the input at once. Checkpoints, watermarks and the end of input wait for it.
+/// it fails the input at once. Watermarks and the end of input wait for it, and so does a checkpoint
+/// unless its spout could replay it.
 #[must_use = "dropping a held input fails it: call `ack` or `fail`, or keep it"]
 pub struct Held {
     pub(crate) watch: Arc<Watch>,

@@ -64,10 +64,10 @@ impl Roots {
     #[inline(always)]
     pub(crate) fn open(&mut self, task: usize) -> usize {
         let root = Root { epoch: self.epoch, task: task as u16, phase: Phase::Out, ..Root::default() };
-        self.pending[task] += 1;
         if self.vacant.is_empty() {
             self.find_vacancy();
         }
+        self.pending[task] += 1;
         let slot = self.vacant.start;
         self.vacant.start += 1;
         (self.slots[slot], self.born[slot]) = (root, self.now);
@@ -76,6 +76,7 @@ impl Roots {
 
     #[cold]
     fn find_vacancy(&mut self) {
+        assert!(!self.pending.is_empty(), "only a spout can emit with an id: a bolt's emits are anchored to its input");
         let is_free = |root: &Root| root.phase == Phase::Free;
         let (size, from) = (self.slots.len(), self.vacant.end);
         if let Some(gap) = self.slots[from..].iter().position(is_free) {

@@ -128,9 +128,11 @@ impl<K: SlotKey, S: State> Flat<K, S> {
         if let Some(offset) = key.offset() {
             *offset = keys.arena.push(bytes);
         }
-        (self.slots[place].0, self.ids[place]) = (key, keys.add(place));
+        // A default may depend on when it is made.
+        (self.slots[place], self.ids[place]) = ((key, S::default()), keys.add(place));
         keys.added.push((at, self.ids[place]));
-        let sparse = size_of::<(K, S)>() <= 64 && 2 * size_of_val(&self.slots[..]) <= SPARSE_BYTES;
+        let small = size_of::<(K, S)>() <= 64 && !std::mem::needs_drop::<S>();
+        let sparse = small && 2 * size_of_val(&self.slots[..]) <= SPARSE_BYTES;
         if keys.len() * 8 > self.slots.len() * if sparse { 2 } else { 5 } {
             let ids = self.grow(keys);
             places.iter_mut().for_each(|place| *place = keys.places[ids[*place as usize] as usize]);

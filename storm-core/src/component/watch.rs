@@ -20,6 +20,8 @@ pub(crate) struct Watch {
     executing: CachePadded<AtomicU64>,
     /// The task whose handler is running.
     pub(crate) task: AtomicUsize,
+    /// How many barriers a bolt has passed on.
+    pub(crate) barriers: AtomicU64,
     pub(crate) holds: Mutex<Holds>,
     /// A held input was settled, or a task's waker fired.
     news: AtomicBool,
@@ -32,6 +34,7 @@ impl Watch {
             attention: CachePadded::default(),
             executing: CachePadded::default(),
             task: AtomicUsize::default(),
+            barriers: AtomicU64::default(),
             holds: Mutex::default(),
             news: AtomicBool::default(),
             bell,

@@ -50,7 +50,6 @@ pub(crate) struct Bolt {
     /// It takes no input until this is done, or gives up at this time.
     waiting: Option<(Then, Duration)>,
     ended: bool,
-    barriers: u64,
     watermarks: Watermarks,
     gather: Gather,
     /// It has executed something since its last `flush`.
@@ -74,7 +73,6 @@ impl Bolt {
             resumed: VecDeque::new(),
             waiting: None,
             ended: false,
-            barriers: 0,
             watermarks: Watermarks::new(tasks.plan(), tasks.executor),
             gather: Gather::default(),
             unflushed: false,
@@ -276,9 +274,10 @@ impl Bolt {
                 tasks.save(checkpoint)?;
                 let (mut router, out) = tasks.router();
                 router.force(out, Marker::Barrier(checkpoint));
+                out.watch.barriers.fetch_add(1, Relaxed);
                 self.aligned.clear();
                 self.resumed.append(&mut self.paused);
-                (self.waiting, self.barriers) = (None, self.barriers + 1);
+                self.waiting = None;
             }
             Then::Finish => {
                 if !is_repeating(tasks) {
@@ -386,6 +385,10 @@ impl Role for Bolt {
             // Ticks and timers are no part of the next inputs' latency.
             tasks.lap(Activity::Busy, tasks.driver.now());
         }
+        if !self.ended && self.delayed.is_none() {
+            worked |= self.gather.complete(tasks)?;
+            gather::pass_on(tasks);
+        }
         if let Some((then, deadline)) = self.waiting {
             worked |= self.proceed(tasks, then, deadline)?;
         } else if self.delayed.is_some()
@@ -396,10 +399,6 @@ impl Role for Bolt {
             if self.delayed.is_none() && tasks.stage.emitter().now >= tasks.next_due {
                 self.run_due(tasks)?;
             }
-        }
-        if !self.ended && self.delayed.is_none() {
-            worked |= self.gather.complete(tasks)?;
-            gather::pass_on(tasks);
         }
         self.forward(tasks, false);
         Ok(worked)
@@ -429,10 +428,6 @@ impl Role for Bolt {
         held.into_iter().for_each(|id| holds.settle(id, Err((why.kind, why.message.clone()))));
         drop(holds);
         settle::holds(tasks).map(drop)
-    }
-
-    fn barriers(&self) -> u64 {
-        self.barriers
     }
 
     fn is_delayed(&self) -> bool {

@@ -41,10 +41,6 @@ pub(crate) trait Role {
     fn leave(&self, _: &mut Tasks) {}
     /// Its tasks have been unpacked.
     fn arrive(&mut self, _: &Tasks) {}
-    /// How many barriers it has passed on.
-    fn barriers(&self) -> u64 {
-        0
-    }
     /// A test is drawing out a handler call, so it is busy between steps.
     fn is_delayed(&self) -> bool {
         false
@@ -99,9 +95,11 @@ impl Executor {
         matches!(self.state, State::Closed)
     }
 
-    /// How many barriers it has passed, if it is a fused bolt whose generation goes on.
-    pub(crate) fn barriers(&self) -> Option<u64> {
-        (self.fused && self.tasks.generation.halted().is_none()).then(|| self.role.barriers())
+    /// Whether it is a fused bolt that has passed more than so many barriers, in a generation that goes on.
+    pub(crate) fn is_ahead_of(&self, barriers: u64) -> bool {
+        let generation = &self.tasks.generation;
+        let passed = generation.ports[self.tasks.executor].watch.barriers.load(std::sync::atomic::Ordering::Relaxed);
+        self.fused && passed > barriers && generation.halted().is_none()
     }
 
     /// Handles mail, what is due, and some input. With `brief`, that is a single tuple; otherwise

@@ -62,6 +62,8 @@ impl Gather {
             }
             any = true;
             tasks.out().sealed.push_back((root, weight));
+            // Every task must free its state, even after one has panicked.
+            let mut panic = None;
             for task in 0..tasks.tasks.len() {
                 tasks.tasks[task].tag = root;
                 let result = tasks.hook(task, Hook::Gathered);
@@ -69,11 +71,10 @@ impl Gather {
                 if let Err(fault) = result {
                     let (goes_on, again) = (fault.recoverable && fault.failure.kind == FailureKind::Error, fault.clone());
                     settle::fail(tasks, task, Lineage { tag: root, set: None }, None, fault)?;
-                    if !goes_on {
-                        return Err(again);
-                    }
+                    panic = panic.or((!goes_on).then_some(again));
                 }
             }
+            panic.map_or(Ok(()), Err)?;
         }
         Ok(any)
     }

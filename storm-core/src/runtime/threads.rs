@@ -18,6 +18,7 @@ use std::time::{Duration, Instant, SystemTime};
 use crossbeam_channel::Sender;
 use crossbeam_utils::sync::{Parker, Unparker};
 
+use crate::component::watch::Watch;
 use super::driver::Driver;
 use super::executor::Executor;
 use super::generation::{Generation, Halt, Run, Start};
@@ -72,6 +73,8 @@ struct Thread {
     rounds: Cell<u32>,
     yields: Cell<u32>,
     executors: OnceCell<Weak<Executors>>,
+    /// Of all its executors but the first.
+    fused: Vec<Arc<Watch>>,
 }
 
 impl Thread {
@@ -95,10 +98,11 @@ impl Thread {
     fn turn(&self, executors: &Executors) {
         // A fused bolt that has passed a barrier waits for its siblings to: if it blocked in `emit`
         // on a receiver that is still aligning, the barrier which that awaits would never be sent.
-        let slowest = executors.iter().filter_map(|(_, executor)| executor.borrow().barriers()).min();
+        // Those that are blocked further up the stack count too.
+        let slowest = self.fused.iter().map(|watch| watch.barriers.load(SeqCst)).min().unwrap_or(0);
         let ready = || {
             let executors = executors.iter().map(|(_, executor)| executor.borrow_mut());
-            executors.filter(|executor| executor.barriers() <= slowest)
+            executors.filter(|executor| !executor.is_ahead_of(slowest))
         };
         let brief = self.rounds.get() < BRIEF_ROUNDS;
         if ready().fold(false, |worked, mut executor| executor.step(brief) | worked) {
@@ -170,7 +174,8 @@ impl Threads {
             for Job { generation, starts, parker } in jobs {
                 let (pulse, shelf) = (Arc::clone(&pulse), Rc::clone(&shelf));
                 let (rounds, yields) = Default::default();
-                Thread { clock, parker, pulse, shelf, rounds, yields, executors: OnceCell::new() }
+                let fused = starts[1..].iter().map(|start| Arc::clone(&generation.ports[start.index].watch)).collect();
+                Thread { clock, parker, pulse, shelf, rounds, yields, executors: OnceCell::new(), fused }
                     .run(&generation, starts);
             }
         })?);

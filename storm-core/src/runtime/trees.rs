@@ -26,6 +26,8 @@ pub(crate) struct Trees {
     committed: u32,
     /// Failed, and the spout is to be told. Each has a slot of its own, which holds its id.
     failed: VecDeque<(usize, Failure)>,
+    /// Sealed trees that have failed, and may not have been gathered everywhere yet.
+    unsealing: Vec<usize>,
     policy: Option<Retry>,
     /// Failed, and to be emitted again, likewise in a slot of their own.
     retries: BinaryHeap<Reverse<(Duration, usize)>>,
@@ -40,6 +42,7 @@ impl Trees {
             uncovered: vec![0; tasks.tasks.len()],
             committed: 0,
             failed: VecDeque::new(),
+            unsealing: Vec::new(),
             policy: tasks.planned().retry,
             retries: BinaryHeap::new(),
             waiting: HashMap::new(),
@@ -49,6 +52,12 @@ impl Trees {
     /// The roots that have not been acked or failed, but for those that only await a checkpoint.
     pub(crate) fn pending(tasks: &mut Tasks) -> usize {
         tasks.out().roots.pending.iter().sum()
+    }
+
+    /// Whether a bolt has yet to run `gathered` for a tree that has failed.
+    pub(crate) fn is_gathering(&mut self, tasks: &mut Tasks) -> bool {
+        self.unsealing.retain(|&slot| tasks.out().roots.slots[slot].phase == Phase::Failed);
+        !self.unsealing.is_empty()
     }
 
     pub(crate) fn publish(&self, tasks: &mut Tasks) {
@@ -128,7 +137,8 @@ impl Trees {
         }
         let task = usize::from(root.task);
         tasks.counters(task).failed(why.kind).add(1);
-        tasks.out().replied.remove(&slot);
+        self.is_gathering(tasks);
+        self.unsealing.extend(tasks.out().replied.remove(&slot).map(|_| slot));
         // What is left of the tree keeps the old slot, and the id moves to a new one.
         let roots = &mut tasks.out().roots;
         roots.slots[slot].phase = Phase::Failed;

@@ -1,4 +1,4 @@
-//! The crate's only `unsafe` code. `docs/performance.md` gives what each function gains.
+//! The crate's only `unsafe` code.
 #![allow(unsafe_code)]
 
 /// `buffer.push_str(text)`, without a call or a branch on length for 4 to 16 bytes.

@@ -13,7 +13,7 @@ use super::item::Method;
 use crate::report::Report;
 
 /// The handlers, besides inputs, that run while calls are in flight.
-const SHARED: &[&str] = &["Tick", "Flush", "Commit"];
+const SHARED: &[&str] = &["Tick", "Flush", "Commit", "Gathered"];
 
 /// Reports an `async` that no component could have.
 pub fn check_asyncness(method: &Method, kind: Kind, report: &mut Report) {

@@ -19,3 +19,4 @@ mod tracking;
 mod trees;
 mod rebalance;
 mod rows;
+mod siblings;

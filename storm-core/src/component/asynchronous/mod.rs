@@ -283,7 +283,7 @@ impl<C: AsyncBolt> Stage for AsyncStage<C> {
             live(&mut self.tasks[task]),
             Call { inputs, effects, out: &mut self.out, values: &mut self.values },
         );
-        if matches!(hook, Hook::Tick | Hook::Flush | Hook::Commit) {
+        if matches!(hook, Hook::Tick | Hook::Flush | Hook::Commit | Hook::Gathered) {
             return task.instance.handle_shared(hook, call);
         }
         // The others wait for all calls, but for the `cleanup` of a run that is cut short.

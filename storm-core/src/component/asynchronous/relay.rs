@@ -63,6 +63,9 @@ pub(super) fn end(call: &mut Emitter, main: &mut Emitter) {
     }
     main.stop_requested |= std::mem::take(&mut call.stop_requested);
     main.tick_every = call.tick_every.take().or(main.tick_every);
+    main.rollback_forbidden |= std::mem::take(&mut call.rollback_forbidden);
+    main.rejected = call.rejected.take().or(main.rejected.take());
+    main.replies.append(&mut call.replies);
     main.key_ops.append(&mut call.key_ops);
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::hub::{Drpc, DrpcError, Taker};
-use super::pull::{Pulling, Server};
+use super::pull::{Pulling, Server, UNTAKEN};
 use crate::{Component, Context, Failure, FailureKind, Next, Out, Tree, bolt, spout, tuple};
 
 /// A call of a DRPC function.
@@ -20,14 +20,15 @@ pub struct Requests {
     drpc: Drpc,
     function: String,
     server: Option<Server>,
-    open: Option<(Taker, Option<Pulling>)>,
+    taker: Option<Taker>,
+    pulling: Option<Pulling>,
     running: HashMap<u64, Tree>,
 }
 
 impl Requests {
     /// Serves a function of a [`Drpc`] in this process.
     pub fn new(drpc: &Drpc, function: &str) -> Self {
-        Self { drpc: drpc.clone(), function: function.to_owned(), server: None, open: None, running: HashMap::new() }
+        Self { drpc: drpc.clone(), function: function.to_owned(), server: None, taker: None, pulling: None, running: HashMap::new() }
     }
 
     /// Serves a function of the server that [stands alone](Drpc::stand_alone) at `HOST:PORT`, along
@@ -42,14 +43,26 @@ impl Requests {
 #[spout(emits(Request), stateless, sees_task)]
 impl Requests {
     fn open(&mut self) -> Result<(), String> {
-        let taker = self.drpc.taker(&self.function).map_err(|error| error.to_string())?;
-        let pulling = self.server.as_ref().map(|server| server.pull(&self.function, &self.drpc)).transpose()?;
-        self.open = Some((taker, pulling));
+        self.taker = Some(self.drpc.taker(&self.function).map_err(|error| error.to_string())?);
+        self.server.as_ref().map_or(Ok(()), |server| server.check(&self.function))
+    }
+
+    fn activate(&mut self) -> std::io::Result<()> {
+        self.pulling = self.server.as_ref().map(|server| server.pull(&self.function, &self.drpc)).transpose()?;
         Ok(())
     }
 
+    /// Gives what it has pulled and not emitted back to the server.
+    fn deactivate(&mut self, task: &Context) {
+        if let (Some(_), Some(taker)) = (self.pulling.take().map(drop), &self.taker) {
+            while let Some((id, _)) = taker.take(task.waker()) {
+                self.drpc.finish(id, Err(DrpcError::Unavailable(UNTAKEN.to_owned())));
+            }
+        }
+    }
+
     fn next_tuple(&mut self, task: &Context, out: &mut Out<Self>) -> Next {
-        let Some((id, args)) = self.open.as_ref().and_then(|(taker, _)| taker.take(task.waker())) else {
+        let Some((id, args)) = self.taker.as_ref().and_then(|taker| taker.take(task.waker())) else {
             out.wake_after(Duration::MAX);
             return Next::Idle;
         };
@@ -80,11 +93,8 @@ impl Requests {
     }
 
     fn close(&mut self, task: &Context) {
-        let Some((taker, pulling)) = self.open.take() else { return };
-        let pulled = pulling.is_some();
-        drop(pulling);
-        let untaken = std::iter::from_fn(|| taker.take(task.waker())).map(|(id, _)| id);
-        for id in self.running.drain().map(|(id, _)| id).chain(untaken.take(if pulled { usize::MAX } else { 0 })) {
+        self.deactivate(task);
+        for (id, _) in self.running.drain() {
             self.drpc.finish(id, Err(DrpcError::Unavailable("the topology is stopping".to_owned())));
         }
     }

@@ -85,7 +85,7 @@ impl Drop for Ticket<'_> {
 
 /// A place among those who take a function's requests.
 pub(super) struct Taker {
-    pub(super) drpc: Drpc,
+    drpc: Drpc,
     function: String,
     key: u64,
 }

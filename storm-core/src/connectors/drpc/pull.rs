@@ -11,6 +11,13 @@ use super::routes::{MAX_ANSWER, PULL};
 /// How many requests one spout task has at once.
 const LINES: usize = 8;
 
+/// Marks a request that no spout here has emitted, so that another topology may.
+pub(super) const UNTAKEN: &str = "it was not taken";
+
+fn path_of(function: &str) -> String {
+    format!("/pull/{}", percent_encoding::utf8_percent_encode(function, percent_encoding::NON_ALPHANUMERIC))
+}
+
 #[derive(Clone)]
 pub(super) struct Server {
     agent: ureq::Agent,
@@ -48,22 +55,24 @@ impl Server {
         response.body_mut().with_config().limit(MAX_ANSWER as u64).read_to_string()
     }
 
-    /// Starts calling `local` with the server's requests for `function`.
-    pub(super) fn pull(&self, function: &str, local: &Drpc) -> Result<Pulling, String> {
-        let name = percent_encoding::utf8_percent_encode(function, percent_encoding::NON_ALPHANUMERIC);
-        let path = format!("/pull/{name}");
-        self.ask("GET", &path, String::new()).map_err(|error| {
+    /// Finds a wrong address, token or function.
+    pub(super) fn check(&self, function: &str) -> Result<(), String> {
+        self.ask("GET", &path_of(function), String::new()).map(drop).map_err(|error| {
             let problem = match error {
                 ureq::Error::StatusCode(401) => "its token is missing or wrong".to_owned(),
                 ureq::Error::StatusCode(404) => "it does not offer that function to other processes".to_owned(),
                 error => error.to_string(),
             };
             format!("cannot pull `{function}` from the DRPC server at {}: {problem}", self.address)
-        })?;
+        })
+    }
+
+    /// Starts calling `local` with the server's requests for `function`.
+    pub(super) fn pull(&self, function: &str, local: &Drpc) -> std::io::Result<Pulling> {
         let pulling = Pulling(Arc::default());
         for _ in 0..LINES {
             let (server, stopped, local) = (self.clone(), Arc::clone(&pulling.0), local.clone());
-            let (path, function) = (path.clone(), function.to_owned());
+            let (path, function) = (path_of(function), function.to_owned());
             let line = move || {
                 while !stopped.load(Relaxed) {
                     if let Err(error) = server.carry(&path, &function, &local, &stopped) {
@@ -72,7 +81,7 @@ impl Server {
                     }
                 }
             };
-            std::thread::Builder::new().name("drpc-pull".to_owned()).spawn(line).map_err(|error| error.to_string())?;
+            std::thread::Builder::new().name("drpc-pull".to_owned()).spawn(line)?;
         }
         Ok(pulling)
     }
@@ -81,9 +90,9 @@ impl Server {
         let Some((id, args)): Option<(u64, String)> = serde_json::from_str(&self.ask("POST", path, String::new())?)? else {
             return Ok(());
         };
-        // A spout that has closed gives the request back, for another topology to take.
+        // A spout that has stopped reading gives the request back, for another topology to take.
         let outcome = (!stopped.load(Relaxed)).then(|| local.call(function, &args));
-        let outcome = outcome.filter(|outcome| !matches!(outcome, Err(DrpcError::Unavailable(_))));
+        let outcome = outcome.filter(|outcome| !matches!(outcome, Err(DrpcError::Unavailable(why)) if why == UNTAKEN));
         self.ask("POST", &format!("/answer/{id}"), serde_json::to_string(&outcome)?)?;
         Ok(())
     }

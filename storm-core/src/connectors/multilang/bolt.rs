@@ -12,8 +12,10 @@ use super::child::{Child, Shell};
 use super::codec::{HEARTBEAT, Input, Message, TICK, Verb};
 use crate::{Context, FieldError, Held, Out, TupleView, bolt};
 
-/// A heartbeat follows this many tuples, and at most two are unanswered.
+/// A heartbeat follows at most this many tuples, and at most two are unanswered.
 const WINDOW: u64 = 32;
+/// A child that takes longer over a window gets one tuple at a time, since the timeout counts what waits for it.
+const QUICK: Duration = Duration::from_millis(20);
 /// Starts the id of a tick or a heartbeat, which a child may ack or anchor to.
 const SYSTEM: &str = "-";
 
@@ -29,6 +31,8 @@ struct Link {
     reads: Vec<&'static str>,
     held: HashMap<u64, Held>,
     sent: u64,
+    /// How many tuples a heartbeat follows now, and how many have been sent since the last.
+    window: (u64, u64),
     unanswered: usize,
     heard: Instant,
 }
@@ -60,8 +64,8 @@ impl Link {
     /// Handles what the child has said, and waits for more while over `most` heartbeats are unanswered.
     fn listen(&mut self, most: usize, out: &mut Out<ShellBolt>) {
         while let Some(message) = self.child.receive(self.unanswered > most) {
-            self.heard = Instant::now();
             self.handle(&message, out);
+            self.heard = Instant::now();
         }
     }
 
@@ -101,7 +105,7 @@ impl ShellBolt {
         let reads = task.subscriptions().first().map(|edge| edge.reads.clone()).unwrap_or_default();
         let child = self.shell.start(task, out)?;
         // The answer to the handshake counts as that to a heartbeat.
-        let link = Link { child, reads, held: HashMap::new(), sent: 0, unanswered: 1, heard: Instant::now() };
+        let link = Link { child, reads, held: HashMap::new(), sent: 0, window: (1, 0), unanswered: 1, heard: Instant::now() };
         self.link.insert(link).listen(0, out);
         self.shell.tick().inspect(|&interval| out.tick_every(interval));
         out.wake_after(Duration::from_secs(1));
@@ -119,9 +123,12 @@ impl ShellBolt {
         link.child.send(&Input { id: link.sent.to_string().into(), comp, stream, task: tuple.task() as i64, tuple: values? });
         link.held.insert(link.sent, held);
         link.sent += 1;
-        if link.sent.is_multiple_of(WINDOW) {
+        link.window.1 += 1;
+        if link.window.1 >= link.window.0 {
+            let start = Instant::now();
             link.heartbeat();
-            link.listen(1, out);
+            link.listen(usize::from(link.window.0 > 1), out);
+            link.window = (if start.elapsed() < QUICK { WINDOW.min(link.window.0 * 2) } else { 1 }, 0);
         }
         Ok(())
     }

@@ -94,6 +94,10 @@ pub fn serve_bolt<C: Component>(make: impl Fn(&Handshake) -> C + Send + Sync + '
         let mut inputs = Node::new::<FromStorm>("storm_in");
         let mut names = Vec::new();
         for input in C::describe().inputs {
+            if input.any {
+                let mistake = "a bolt that takes `TupleView` cannot be served, since Storm gives no field types";
+                return Err(Error::Invalid(vec![mistake.to_owned()]));
+            }
             let schema = Schema::new(input.name, input.reads);
             inputs = inputs.emits(StreamDescription { name: input.name, schema, direct: false, required: false });
             edges.push(edge(2, input.name, 0, input.name));
