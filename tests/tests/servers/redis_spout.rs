@@ -209,6 +209,17 @@ fn entries_that_a_checkpoint_covers_are_not_counted_again() {
 
 #[test]
 #[ignore = "needs redis-server"]
+fn the_tasks_of_a_first_run_do_not_take_each_other_for_intruders() {
+    let (database, state) = (Database::start(), TempDir::new().unwrap());
+    let job = tally(database.redis().stream("s", "g"), Probe::acking()).state_dir(state.path());
+    run_until(job.checkpoint_interval(Duration::from_millis(20)), || {
+        database.add("s", ["a"]);
+        database.ask::<u64>("HLEN", "s:owner:g") == 2
+    });
+}
+
+#[test]
+#[ignore = "needs redis-server"]
 fn a_blocked_topology_takes_no_more_than_it_has_room_for_and_shows_its_lag() {
     let (database, probe) = (Database::start(), Probe::acking());
     probe.blocked.store(true, Relaxed);

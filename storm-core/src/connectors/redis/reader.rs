@@ -89,6 +89,7 @@ struct Reader {
     consumer: String,
     task: Context,
     marks: Marks,
+    has_opened: bool,
     /// The ids handed to the spout whose ack is not confirmed.
     held: BTreeSet<String>,
     /// How far it has read again what Redis has pending under its name, until it has read all.
@@ -121,6 +122,7 @@ pub(super) fn spawn(
         run: name,
         task: task.clone(),
         marks,
+        has_opened: false,
         held: BTreeSet::new(),
         rereading: None,
         claiming: false,
@@ -130,6 +132,7 @@ pub(super) fn spawn(
     };
     let joined = reader.join().and_then(|()| Ok(reader.acknowledge(covered)?));
     joined.map_err(|problem| reader.explain(problem))?;
+    reader.has_opened = true;
     let thread = Background::spawn(task, move |closing| reader.run(closing))?;
     Ok(Feed { batches: inbox, shared, thread })
 }
@@ -189,7 +192,14 @@ impl Reader {
     }
 
     fn check_owners(&mut self) -> Result<(), Problem> {
-        let marks: Vec<i64> = self.query(cmd("HVALS").arg(self.owners()))?;
+        // Until a first resume, a task does not know the marks that the other tasks of its run leave.
+        let marks: Vec<i64> = if self.has_opened && self.task.checkpoints() {
+            self.query::<Option<i64>>(cmd("HGET").arg((self.owners(), self.task.index())))?
+                .into_iter()
+                .collect()
+        } else {
+            self.query(cmd("HVALS").arg(self.owners()))?
+        };
         marks
             .into_iter()
             .try_for_each(|mark| self.marks.check(mark, &self.source.group))
