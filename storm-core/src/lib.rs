@@ -42,11 +42,11 @@ pub use tuple::{Failed, Field, FieldError, FieldValue, Key, Kind, Schema, TaskId
 pub mod prelude {
     pub use storm_macros::{bolt, spout, topology, tuple};
 
-    pub use crate::{Rows, Upgrade};
     pub use crate::{
         Context, EventTime, Failed, Failure, FailureKind, Held, Next, Once, Out, Retry, Saved, States,
         TaskId, Timer, TimerKind, Topology, Tuple, TupleView,
     };
+    pub use crate::{Rows, Upgrade};
 }
 
 /// What the macros' output refers to. Not part of the API.
@@ -107,4 +107,7 @@ mod docs {
     struct Tutorial;
     #[doc = include_str!("../../docs/connectors.md")]
     struct Connectors;
+    #[cfg(feature = "nimbus")]
+    #[doc = include_str!("../../docs/clusters.md")]
+    struct Clusters;
 }

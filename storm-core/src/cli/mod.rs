@@ -22,6 +22,8 @@ mod options;
 #[cfg(feature = "ui")]
 mod remote;
 mod signals;
+#[cfg(feature = "nimbus")]
+mod storm;
 #[cfg(feature = "cluster")]
 mod workers;
 
@@ -60,7 +62,14 @@ pub fn try_parse_from<A: Parser>(
     arguments: impl IntoIterator<Item = impl Into<OsString>>,
 ) -> Result<(A, Cli), Exit> {
     let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
-    let read = |command| Options::augment_args(command).try_get_matches_from(&arguments);
+    #[cfg(feature = "nimbus")]
+    let (arguments, submits) = storm::take_command(arguments)?;
+    let read = |command| {
+        let command = Options::augment_args(command);
+        #[cfg(feature = "nimbus")]
+        let command = storm::augment(command, submits);
+        command.try_get_matches_from(&arguments)
+    };
     // An errand needs none of the arguments that the program requires for a run.
     let whole = read(A::command());
     let matches =
@@ -73,7 +82,12 @@ pub fn try_parse_from<A: Parser>(
     let format = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
     let logs = format.with_ansi(io::stderr().is_terminal()).log_internal_errors(false);
     let _ = tracing_subscriber::registry().with(logs).with(options.log.clone()).try_init();
-    Ok((A::from_arg_matches(&matches)?, Cli { options }))
+    let cli = Cli {
+        options,
+        #[cfg(feature = "nimbus")]
+        target: submits.then(|| storm::Target::from_arg_matches(&matches)).transpose()?,
+    };
+    Ok((A::from_arg_matches(&matches)?, cli))
 }
 
 /// Does what is asked for that needs no topology, if anything, and returns the answer.
@@ -94,6 +108,9 @@ fn errand(options: &Options) -> Option<Result<String, Error>> {
 #[must_use = "call `run`"]
 pub struct Cli {
     options: Options,
+    /// Where to submit the topology, instead of running it here.
+    #[cfg(feature = "nimbus")]
+    target: Option<storm::Target>,
 }
 
 impl Cli {
@@ -114,6 +131,10 @@ impl Cli {
         let topology = self.options.apply(topology);
         if let Some(text) = self.describe(&topology)? {
             return Err(Exit::Done(text));
+        }
+        #[cfg(feature = "nimbus")]
+        if let Some(target) = &self.target {
+            return Err(Exit::Done(self.submit(target, topology)?));
         }
         // A copy that `--workers` started has no command line of its own to serve, and exits in here.
         #[cfg(feature = "cluster")]

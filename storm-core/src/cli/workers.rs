@@ -18,8 +18,8 @@ const SECRET: &str = "STORM_WORKER_SECRET";
 #[command(next_help_heading = "Cluster options")]
 pub(super) struct Workers {
     /// Run on this many processes
-    #[arg(id = "storm-workers", long = "workers", env = "STORM_WORKERS", value_name = "N", global = true)]
-    pub(super) count: Option<usize>,
+    #[arg(id = "storm-workers", long = "workers", env = "STORM_WORKERS", value_name = "N")]
+    count: Option<usize>,
 
     /// Be this one of the peers, from 0
     #[arg(

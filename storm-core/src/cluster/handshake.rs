@@ -124,7 +124,7 @@ fn program() -> Result<(u64, u32), Error> {
 }
 
 /// A digest of all that gives meaning to the numbers in a frame.
-fn digest(plan: &Plan) -> [u8; 32] {
+pub(super) fn digest(plan: &Plan) -> [u8; 32] {
     let settings = &plan.topology.settings;
     let run = (&plan.topology.name, settings.workers, plan.info.checkpoints, settings.tuple_timeout);
     let nodes = plan.topology.nodes.iter().zip(&plan.nodes);

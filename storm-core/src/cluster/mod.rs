@@ -16,6 +16,8 @@ mod leader;
 mod link;
 mod message;
 mod muster;
+#[cfg(feature = "nimbus")]
+mod nimbus;
 mod reports;
 mod rows;
 mod session;
@@ -40,6 +42,8 @@ use handshake::Credentials;
 pub use handshake::Secret;
 use leader::Leader;
 use muster::{Locate, Seat};
+#[cfg(feature = "nimbus")]
+pub use nimbus::{Nimbus, Submitted};
 
 /// Each pair of workers has two connections and four threads at either end.
 const MAX_WORKERS: usize = 256;
