@@ -46,7 +46,7 @@ impl KafkaBatch {
 
 pub(super) struct Transactions {
     writer: Writer,
-    group: ConsumerGroupMetadata,
+    group: Arc<ConsumerGroupMetadata>,
     /// The receipt that Kafka had once the predecessor was fenced.
     found: Option<i64>,
     batch: KafkaBatch,
@@ -78,7 +78,7 @@ impl Transactions {
         let consumer: BaseConsumer<_> = client::create(&config, Member::new(&target.kafka))?;
         let (found, _) = start::committed(&consumer, [&batch.receipts()], TIMEOUT)
             .map_err(|error| format!("the offsets of group `{}` cannot be read: {error}", batch.id))?;
-        let group = consumer.group_metadata().ok_or("its client has no group")?;
+        let group = Arc::new(consumer.group_metadata().ok_or("its client has no group")?);
         Ok(Self { writer, group, found: found.into_values().next(), batch })
     }
 
@@ -125,6 +125,22 @@ impl Transactions {
         self.batch.clone()
     }
 
+    /// librdkafka overstays its timeout for ever if the group's coordinator leaves the cluster's
+    /// metadata, so another thread makes the call. One that is left behind commits nothing.
+    fn send_receipt(&self, receipt: i64) -> Result<(), String> {
+        let (producer, group, place) =
+            (self.writer.producer.clone(), Arc::clone(&self.group), self.batch.receipts());
+        let (done, result) = std::sync::mpsc::channel();
+        let send = move || {
+            let list = start::list([(&place, Offset::Offset(receipt))]);
+            done.send(list.and_then(|list| producer.send_offsets_to_transaction(&list, &group, TIMEOUT)))
+                .is_ok()
+        };
+        std::thread::Builder::new().spawn(send).map_err(|error| error.to_string())?;
+        let sent = result.recv_timeout(TIMEOUT).map_err(|_| format!("no answer within {TIMEOUT:?}"))?;
+        sent.map_err(|error| error.to_string())
+    }
+
     pub(super) fn commit(&mut self) -> Result<(), String> {
         let Some(receipt) = self.batch.after.filter(|_| self.batch.after != self.batch.before) else {
             return Ok(());
@@ -137,10 +153,8 @@ impl Transactions {
         let mut records = self.batch.records.iter();
         let sent = records.try_for_each(|record| self.writer.send(record, None, || {}));
         self.writer.drain().and(sent).map_err(|problem| failed(&problem))?;
-        start::list([(&self.batch.receipts(), Offset::Offset(receipt))])
-            .and_then(|receipt| producer.send_offsets_to_transaction(&receipt, &self.group, TIMEOUT))
-            .and_then(|()| producer.commit_transaction(TIMEOUT))
-            .map_err(|error| failed(&error))?;
+        self.send_receipt(receipt).map_err(|problem| failed(&problem))?;
+        producer.commit_transaction(TIMEOUT).map_err(|error| failed(&error))?;
         (self.batch.before, self.batch.records) = (self.batch.after, Arc::default());
         Ok(())
     }

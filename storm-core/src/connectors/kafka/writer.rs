@@ -74,8 +74,10 @@ impl Writer {
 
     pub(super) fn open(target: &Target, transactional_id: Option<&str>) -> Result<Self, String> {
         let kafka = &target.kafka;
-        let mut config =
-            kafka.config(&[("partitioner", "murmur2_random"), ("enable.idempotence", "true")], &[])?;
+        let mut defaults = vec![("partitioner", "murmur2_random"), ("enable.idempotence", "true")];
+        // Bootstrapping again after an outage retires the broker that a transaction is waiting for.
+        defaults.extend(transactional_id.map(|_| ("metadata.recovery.strategy", "none")));
+        let mut config = kafka.config(&defaults, &[])?;
         match transactional_id {
             Some(id) => config.set("transactional.id", id),
             None => config.remove("transactional.id"),
