@@ -11,9 +11,11 @@ struct Served {
 
 impl Served {
     fn start(program: &str) -> Self {
-        let mut process = Command::new(program).args(["--listen", "127.0.0.1:0"]).stderr(Stdio::piped()).spawn().unwrap();
+        let mut process =
+            Command::new(program).args(["--listen", "127.0.0.1:0"]).stderr(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(process.stderr.as_mut().unwrap()).lines();
-        let url = lines.find_map(|line| Some(line.unwrap().strip_prefix("listening on ")?.to_owned())).unwrap();
+        let url =
+            lines.find_map(|line| Some(line.unwrap().strip_prefix("listening on ")?.to_owned())).unwrap();
         Self { process, url }
     }
 
@@ -32,7 +34,10 @@ impl Drop for Served {
 #[test]
 fn exclaim_appends_a_mark() {
     let exclaim = Served::start(env!("CARGO_BIN_EXE_drpc_exclaim"));
-    assert_eq!([exclaim.get("hello"), exclaim.get("a%20b/%C3%A9"), exclaim.get("")], ["hello!", "a b/é!", "!"]);
+    assert_eq!(
+        [exclaim.get("hello"), exclaim.get("a%20b/%C3%A9"), exclaim.get("")],
+        ["hello!", "a b/é!", "!"]
+    );
 }
 
 #[test]

@@ -27,7 +27,8 @@ fn time(name: &str, call: impl Fn() -> String) {
 
 fn main() {
     let drpc = Drpc::new(["echo"]);
-    let (server, _running) = (drpc.listen(([127, 0, 0, 1], 0), None).unwrap(), echo(drpc.clone()).start().unwrap());
+    let (server, _running) =
+        (drpc.listen(([127, 0, 0, 1], 0), None).unwrap(), echo(drpc.clone()).start().unwrap());
     let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
     let url = format!("http://{}/drpc/echo/hello", server.address());
     time("in process", || drpc.call("echo", "hello").unwrap());

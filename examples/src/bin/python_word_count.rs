@@ -1,8 +1,8 @@
 //! Counts words with a spout and a bolt that are written in Python, on pystorm.
 
 use storm_core::cli;
-use storm_core::connectors::multilang::Shell;
 use storm_core::connectors::Print;
+use storm_core::connectors::multilang::Shell;
 use storm_core::prelude::*;
 
 /// Stops the run once this many words have come, since a shell spout never says that it is done.

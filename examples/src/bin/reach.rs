@@ -23,7 +23,9 @@ struct Posters;
 #[bolt(emits(Poster { account: u32 }))]
 impl Posters {
     fn execute(&mut self, url: &str, out: &mut Out<Self>) {
-        for &account in POSTERS.iter().filter(|(posted, _)| *posted == url).flat_map(|(_, accounts)| *accounts) {
+        for &account in
+            POSTERS.iter().filter(|(posted, _)| *posted == url).flat_map(|(_, accounts)| *accounts)
+        {
             out.emit(Poster { account });
         }
     }

@@ -43,7 +43,8 @@ enum Component {
 fn main() -> Result<(), storm_core::Error> {
     match Component::parse() {
         Component::Sentences => serve_spout(|storm| {
-            let sentences = storm.conf.get("sentences").and_then(|list| list.as_array()).into_iter().flatten();
+            let sentences =
+                storm.conf.get("sentences").and_then(|list| list.as_array()).into_iter().flatten();
             Sentences(sentences.filter_map(|text| Some(text.as_str()?.to_owned())).collect())
         }),
         Component::Count => serve_bolt(|_| Count),

@@ -84,5 +84,8 @@ fn rust_counts_words_under_apache_storm() {
     let mut submit = Command::new(format!("{root}/../scripts/services"));
     submit.args(["storm-exec", "sh", "-c", script, "sh"]).arg(folder.path()).args([&source, SHELL]);
     output(submit.arg(&counts).args(SENTENCES));
-    assert_eq!(std::fs::read_to_string(counts).unwrap(), "{\"end\"=1, cow=1, jumped=1, moon=1, over=1, the=3}");
+    assert_eq!(
+        std::fs::read_to_string(counts).unwrap(),
+        "{\"end\"=1, cow=1, jumped=1, moon=1, over=1, the=3}"
+    );
 }

@@ -76,7 +76,10 @@ impl Roots {
 
     #[cold]
     fn find_vacancy(&mut self) {
-        assert!(!self.pending.is_empty(), "only a spout can emit with an id: a bolt's emits are anchored to its input");
+        assert!(
+            !self.pending.is_empty(),
+            "only a spout can emit with an id: a bolt's emits are anchored to its input"
+        );
         let is_free = |root: &Root| root.phase == Phase::Free;
         let (size, from) = (self.slots.len(), self.vacant.end);
         if let Some(gap) = self.slots[from..].iter().position(is_free) {

@@ -41,7 +41,8 @@ impl<'a> Inputs<'a> {
     /// The tuples in `rows`.
     #[inline(always)]
     pub fn run<T>(self, rows: &'a [u16]) -> Rows<'a, T> {
-        let words = |field| self.columns.get(field).map_or(&[][..], |&column| self.batch.column(column).words);
+        let words =
+            |field| self.columns.get(field).map_or(&[][..], |&column| self.batch.column(column).words);
         let near = Some(std::array::from_fn::<_, NEAR, _>(words));
         let first = RowReader { batch: self.batch, columns: Some(self.columns), near, row: 0 };
         Rows { first, rows: rows.iter(), tuple: PhantomData }
@@ -77,7 +78,10 @@ fn fill(batch: &mut Batch, tuples: &mut impl Iterator<Item = impl Tuple>) -> boo
 impl<C: Component> Out<C> {
     /// Emits each of these tuples, as [`emit`](Self::emit) would, in a tighter loop.
     #[inline]
-    pub fn emit_all<T: EmittedBy<C, INDEX>, const INDEX: usize>(&mut self, tuples: impl IntoIterator<Item = T>) {
+    pub fn emit_all<T: EmittedBy<C, INDEX>, const INDEX: usize>(
+        &mut self,
+        tuples: impl IntoIterator<Item = T>,
+    ) {
         let mut tuples = tuples.into_iter();
         if self.raw.lineage.tag != Tag::NONE {
             return tuples.for_each(|tuple| self.emit(tuple));

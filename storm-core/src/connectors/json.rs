@@ -7,7 +7,10 @@ use serde_json::Value;
 
 /// Reads `json`. Text with escapes cannot be borrowed from it, and is borrowed from `spare`.
 #[inline]
-pub(super) fn decode<'a, T: Deserialize<'a>>(json: &'a [u8], spare: &'a OnceCell<Value>) -> Result<T, String> {
+pub(super) fn decode<'a, T: Deserialize<'a>>(
+    json: &'a [u8],
+    spare: &'a OnceCell<Value>,
+) -> Result<T, String> {
     let json = std::str::from_utf8(json).map_err(|error| format!("it is not UTF-8: {error}"))?;
     let json = json.strip_prefix('\u{feff}').unwrap_or(json);
     let decoded = match serde_json::from_str(json) {

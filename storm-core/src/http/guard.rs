@@ -32,12 +32,17 @@ fn is_loopback(host: &str) -> bool {
 }
 
 impl Guard {
-    pub(crate) fn new(address: SocketAddr, token: Option<&str>, what: &str, advice: &str) -> Result<Self, String> {
+    pub(crate) fn new(
+        address: SocketAddr,
+        token: Option<&str>,
+        what: &str,
+        advice: &str,
+    ) -> Result<Self, String> {
         // One that was read from a file may have its line end.
         match token.map(str::trim) {
-            None if !address.ip().to_canonical().is_loopback() => Err(format!(
-                "{address} is not a loopback address, so {what} needs a token: {advice}"
-            )),
+            None if !address.ip().to_canonical().is_loopback() => {
+                Err(format!("{address} is not a loopback address, so {what} needs a token: {advice}"))
+            }
             Some(token) if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) => {
                 Err(format!("{what}'s token must be printable ASCII, without spaces, and not empty"))
             }

@@ -24,20 +24,35 @@ pub(crate) struct Listener {
 
 impl Listener {
     /// Errors call the server `what`, and `advice` says how to give it a token.
-    pub(crate) fn bind(address: SocketAddr, token: Option<&str>, what: &str, advice: &str) -> Result<Self, Error> {
-        let guard = Guard::new(address, token, what, advice).map_err(|mistake| Error::Invalid(vec![mistake]))?;
+    pub(crate) fn bind(
+        address: SocketAddr,
+        token: Option<&str>,
+        what: &str,
+        advice: &str,
+    ) -> Result<Self, Error> {
+        let guard =
+            Guard::new(address, token, what, advice).map_err(|mistake| Error::Invalid(vec![mistake]))?;
         let refused = |error| Error::System(format!("cannot listen on {address}: {error}"));
         let socket = TcpListener::bind(address).map_err(refused)?;
         Ok(Self { address: socket.local_addr().map_err(refused)?, socket, guard })
     }
 
     /// `beside` runs on the server's thread for as long as the server does.
-    pub(crate) fn serve(self, routes: axum::Router, beside: impl Future<Output = ()> + Send + 'static) -> Result<Serving, Error> {
+    pub(crate) fn serve(
+        self,
+        routes: axum::Router,
+        beside: impl Future<Output = ()> + Send + 'static,
+    ) -> Result<Serving, Error> {
         let address = self.address;
-        self.spawn(routes, beside).map_err(|error| Error::System(format!("cannot serve on {address}: {error}")))
+        self.spawn(routes, beside)
+            .map_err(|error| Error::System(format!("cannot serve on {address}: {error}")))
     }
 
-    fn spawn(self, routes: axum::Router, beside: impl Future<Output = ()> + Send + 'static) -> std::io::Result<Serving> {
+    fn spawn(
+        self,
+        routes: axum::Router,
+        beside: impl Future<Output = ()> + Send + 'static,
+    ) -> std::io::Result<Serving> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         self.socket.set_nonblocking(true)?;
         let listener = {
@@ -46,7 +61,8 @@ impl Listener {
         };
         let (alive, mut ended) = watch::channel(());
         let mut closing = ended.clone();
-        let server = axum::serve(listener, routes).with_graceful_shutdown(async move { drop(closing.changed().await) });
+        let server = axum::serve(listener, routes)
+            .with_graceful_shutdown(async move { drop(closing.changed().await) });
         let thread = std::thread::Builder::new().name("http".to_owned()).spawn(move || {
             runtime.spawn(beside);
             let server = runtime.spawn(server.into_future());

@@ -98,7 +98,8 @@ impl Executor {
     /// Whether it is a fused bolt that has passed more than so many barriers, in a generation that goes on.
     pub(crate) fn is_ahead_of(&self, barriers: u64) -> bool {
         let generation = &self.tasks.generation;
-        let passed = generation.ports[self.tasks.executor].watch.barriers.load(std::sync::atomic::Ordering::Relaxed);
+        let passed =
+            generation.ports[self.tasks.executor].watch.barriers.load(std::sync::atomic::Ordering::Relaxed);
         self.fused && passed > barriers && generation.halted().is_none()
     }
 

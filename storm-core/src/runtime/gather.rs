@@ -53,7 +53,8 @@ impl Gather {
         for _ in 0..self.arrived.len() {
             let Some((root, weight)) = self.arrived.pop_front() else { break };
             let holds = tasks.out().watch.holds.lock();
-            let held = holds.live.values().any(|hold| hold.lineage.roots().iter().any(|tag| tag.root() == root));
+            let held =
+                holds.live.values().any(|hold| hold.lineage.roots().iter().any(|tag| tag.root() == root));
             let held = held || !holds.settled.is_empty();
             drop(holds);
             if held {
@@ -69,7 +70,8 @@ impl Gather {
                 let result = tasks.hook(task, Hook::Gathered);
                 tasks.tasks[task].tag = Tag::NONE;
                 if let Err(fault) = result {
-                    let (goes_on, again) = (fault.recoverable && fault.failure.kind == FailureKind::Error, fault.clone());
+                    let (goes_on, again) =
+                        (fault.recoverable && fault.failure.kind == FailureKind::Error, fault.clone());
                     settle::fail(tasks, task, Lineage { tag: root, set: None }, None, fault)?;
                     panic = panic.or((!goes_on).then_some(again));
                 }

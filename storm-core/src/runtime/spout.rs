@@ -311,7 +311,8 @@ impl Role for Spout {
         }
         gather::pass_on(tasks);
         self.trees.publish(tasks);
-        if !self.quiet && self.has_no_more() && Trees::pending(tasks) == 0 && !self.trees.is_gathering(tasks) {
+        if !self.quiet && self.has_no_more() && Trees::pending(tasks) == 0 && !self.trees.is_gathering(tasks)
+        {
             self.quiet = true;
             tasks.send(Event::Quiet);
         }

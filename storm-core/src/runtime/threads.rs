@@ -18,7 +18,6 @@ use std::time::{Duration, Instant, SystemTime};
 use crossbeam_channel::Sender;
 use crossbeam_utils::sync::{Parker, Unparker};
 
-use crate::component::watch::Watch;
 use super::driver::Driver;
 use super::executor::Executor;
 use super::generation::{Generation, Halt, Run, Start};
@@ -26,6 +25,7 @@ use super::rebalance::{Shelf, thread_name};
 use super::resume::Restored;
 use super::supervisor::{Host, Supervisor};
 use super::{Error, Summary};
+use crate::component::watch::Watch;
 
 const PULSE: Duration = Duration::from_millis(1);
 /// How many rounds of brief steps a thread takes after waking before it starts the pulse.
@@ -174,7 +174,10 @@ impl Threads {
             for Job { generation, starts, parker } in jobs {
                 let (pulse, shelf) = (Arc::clone(&pulse), Rc::clone(&shelf));
                 let (rounds, yields) = Default::default();
-                let fused = starts[1..].iter().map(|start| Arc::clone(&generation.ports[start.index].watch)).collect();
+                let fused = starts[1..]
+                    .iter()
+                    .map(|start| Arc::clone(&generation.ports[start.index].watch))
+                    .collect();
                 Thread { clock, parker, pulse, shelf, rounds, yields, executors: OnceCell::new(), fused }
                     .run(&generation, starts);
             }

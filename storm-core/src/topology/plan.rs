@@ -7,8 +7,8 @@ use std::sync::Arc;
 use super::edge::{Choose, Edge, Grouping};
 use super::node::Node;
 use super::{EventTime, Retry, Topology, validate};
-use crate::component::{RunInfo, Subscription};
 use crate::component::describe::{Hook, StreamDescription};
+use crate::component::{RunInfo, Subscription};
 use crate::tuple::view::Source;
 use crate::tuple::{Failed, Field, Kind, TaskId, Tuple};
 
@@ -110,9 +110,15 @@ impl Plan {
         }
         let mut subscriptions = BTreeMap::<_, Vec<_>>::new();
         for edge in &edges {
-            let (bolt, Source { component, stream, schema }) = (&topology.nodes[edge.to], edge.source.clone());
+            let (bolt, Source { component, stream, schema }) =
+                (&topology.nodes[edge.to], edge.source.clone());
             let reads = bolt.description.inputs[edge.input].reads.iter().map(Field::name).collect();
-            subscriptions.entry(bolt.name.clone()).or_default().push(Subscription { component, stream, schema, reads });
+            subscriptions.entry(bolt.name.clone()).or_default().push(Subscription {
+                component,
+                stream,
+                schema,
+                reads,
+            });
         }
         let info = Arc::new(RunInfo {
             subscriptions,

@@ -224,7 +224,9 @@ impl<'a> RowReader<'a> {
     #[inline(always)]
     fn column(self, field: usize) -> Column<'a> {
         match self.near {
-            Some(near) if field < NEAR => Column { words: near[field], text: &self.batch.text, bytes: &self.batch.bytes },
+            Some(near) if field < NEAR => {
+                Column { words: near[field], text: &self.batch.text, bytes: &self.batch.bytes }
+            }
             _ => self.batch.column(self.columns.map_or(field, |columns| columns[field])),
         }
     }

@@ -146,7 +146,8 @@ fn check_inputs(component: &Component, report: &mut Report) {
     }
     for input in inputs {
         if let Some(rows) = input.params.iter().find(|param| param.is_run()) {
-            let reading = input.params.iter().filter(|param| !matches!(param.takes, Takes::Out | Takes::Context));
+            let reading =
+                input.params.iter().filter(|param| !matches!(param.takes, Takes::Out | Takes::Context));
             if reading.count() > 1 || input.is_async {
                 report.error(&rows.ty, "a handler that takes `Rows` is not `async` and takes nothing else of its input: take one tuple at a time instead");
             }

@@ -374,7 +374,8 @@ pub fn parse_reads(input: ParseStream, report: &mut Report) -> syn::Result<Vec<R
 impl Param {
     /// Whether it is `#[whole] rows: Rows<'_, T>`.
     pub fn is_run(&self) -> bool {
-        let is_rows = |last: &syn::PathSegment| last.ident == "Rows" && type_arguments(referent(&self.ty)).len() == 1;
+        let is_rows =
+            |last: &syn::PathSegment| last.ident == "Rows" && type_arguments(referent(&self.ty)).len() == 1;
         self.takes.whole().is_some() && last_segment(referent(&self.ty)).is_some_and(is_rows)
     }
 }

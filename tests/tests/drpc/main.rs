@@ -82,9 +82,17 @@ fn local(drpc: &Drpc) -> Topology {
 }
 
 /// The status and body.
-fn http(server: &DrpcServer, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> (u16, String) {
-    let agent: ureq::Agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
-    let request = ureq::http::Request::builder().method(method).uri(format!("http://{}{path}", server.address()));
+fn http(
+    server: &DrpcServer,
+    method: &str,
+    path: &str,
+    headers: &[(&str, &str)],
+    body: &str,
+) -> (u16, String) {
+    let agent: ureq::Agent =
+        ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
+    let request =
+        ureq::http::Request::builder().method(method).uri(format!("http://{}{path}", server.address()));
     let request = headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
     let mut response = agent.run(request.body(body).unwrap()).unwrap();
     (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
@@ -102,7 +110,9 @@ fn concurrent_requests_are_gathered_apart_and_leave_no_state() {
                 for n in (first..80).step_by(4) {
                     assert_eq!(drpc.call("sum", &n.to_string()), Ok((n * (n + 1) / 2).to_string()));
                 }
-                let Err(DrpcError::Failed(why)) = drpc.call("sum", "700") else { panic!("a partial sum got out") };
+                let Err(DrpcError::Failed(why)) = drpc.call("sum", "700") else {
+                    panic!("a partial sum got out")
+                };
                 assert!(why.contains("`later`") && why.contains("unlucky"), "{why}");
             });
         }

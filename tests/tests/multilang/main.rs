@@ -56,7 +56,10 @@ fn a_fault_quotes_the_child() {
         (r#"say '{"command":"emit","tuple":["one"]}'"#, ["field `n`", "expected u64"]),
         (r#"say '{"command":"emit","stream":"other","tuple":[1]}'"#, ["`other`", "not declared"]),
         (r#"say '{"command":"ack","id":"99"}'"#, ["\"99\"", "never had"]),
-        (r#"say '{"command":"error","msg":"no luck"}'; say "{\"command\":\"fail\",\"id\":$id}""#, ["failed", "no luck"]),
+        (
+            r#"say '{"command":"error","msg":"no luck"}'; say "{\"command\":\"fail\",\"id\":$id}""#,
+            ["failed", "no luck"],
+        ),
     ];
     for (body, wanted) in cases {
         let error = error_of(child(body));
@@ -83,17 +86,22 @@ fn the_codec_reads_what_it_writes_and_never_panics() {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(8);
     for _ in 0..2000 {
         let pieces = ["end", "\n", "\r\n", "\"", "\\", "é", "{", " "];
-        let text: String = (0..rng.random_range(0..8)).map(|_| pieces[rng.random_range(0..pieces.len())]).collect();
+        let text: String =
+            (0..rng.random_range(0..8)).map(|_| pieces[rng.random_range(0..pieces.len())]).collect();
         let mut bytes = Vec::new();
         codec::write(&mut bytes, &Message::error(&text)).unwrap();
         let read: Message = codec::read(&mut &bytes[..]).unwrap().unwrap();
         assert_eq!((read.command, read.msg), (Verb::Error, Some(text)));
 
         let at = rng.random_range(0..bytes.len());
-        assert!(codec::read::<Message>(&mut &bytes[..at.min(bytes.len() - 2)]).map_or(true, |read| read.is_none()));
+        assert!(
+            codec::read::<Message>(&mut &bytes[..at.min(bytes.len() - 2)])
+                .map_or(true, |read| read.is_none())
+        );
         bytes[at] = rng.random();
         let _ = codec::read::<Input>(&mut &bytes[..]);
     }
-    let padded: Message = codec::read(&mut &b"\r\n{\r\n\"command\": \"sync\"\r\n}\r\nend\r\n"[..]).unwrap().unwrap();
+    let padded: Message =
+        codec::read(&mut &b"\r\n{\r\n\"command\": \"sync\"\r\n}\r\nend\r\n"[..]).unwrap().unwrap();
     assert_eq!(padded.command, Verb::Sync);
 }

@@ -55,7 +55,9 @@ fn totals_stay_exact_and_nothing_is_built_again() {
     for seed in 0..20 {
         let (built, totals) = (Arc::<AtomicUsize>::default(), Collector::new());
         let topology = counted(built.clone(), totals.clone());
-        let mut run = Simulation::new(if seed % 2 == 0 { topology } else { topology.state_dir("unused") }, seed).unwrap();
+        let mut run =
+            Simulation::new(if seed % 2 == 0 { topology } else { topology.state_dir("unused") }, seed)
+                .unwrap();
         for executors in [5, 1, 3] {
             let executed = run.handle().summary()["count"].executed;
             while run.handle().summary()["count"].executed == executed {

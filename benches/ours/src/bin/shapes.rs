@@ -35,8 +35,26 @@ struct Text {
 
 #[tuple]
 struct Wide {
-    key: u64, a: u64, b: u64, c: u64, d: u64, e: u64, f: u64, g: u64, h: u64, i: u64,
-    j: f64, k: f64, l: f64, m: f64, n: f64, o: &str, p: &str, q: &str, r: &str, s: &str,
+    key: u64,
+    a: u64,
+    b: u64,
+    c: u64,
+    d: u64,
+    e: u64,
+    f: u64,
+    g: u64,
+    h: u64,
+    i: u64,
+    j: f64,
+    k: f64,
+    l: f64,
+    m: f64,
+    n: f64,
+    o: &str,
+    p: &str,
+    q: &str,
+    r: &str,
+    s: &str,
 }
 
 #[spout(emits(Keyed))]
@@ -205,7 +223,9 @@ const SHAPES: [(&str, Shape); 11] = [
     ("1,000 tasks", |total| (usual(total).configure("count", |node| node.tasks(1000)), 30 * M)),
     ("one hot key", |total| (numbers(30 * M, |_| 7, total), 30 * M)),
     ("10 million keys", |total| (numbers(30 * M, |n| scatter(n % (10 * M)), total), 30 * M)),
-    ("200-byte keys", |total| (texts(5 * M, (0..100_000).map(|n| format!("{n:0200}")).collect(), total), 5 * M)),
+    ("200-byte keys", |total| {
+        (texts(5 * M, (0..100_000).map(|n| format!("{n:0200}")).collect(), total), 5 * M)
+    }),
     ("colliding keys", |total| (colliding(10 * M, colliding_keys(100_000), total), 10 * M)),
     ("20 fields", |total| (wide(10 * M, total), 10 * M)),
     ("64 KB payloads", |total| (payloads(100_000, ["x".repeat(64 << 10)].into(), total), 100_000)),
@@ -247,7 +267,8 @@ fn run(name: &str) -> Result<()> {
     }
     times.sort();
     let (time, tuples) = times[times.len() / 2];
-    let (rate, memory) = (tuples as f64 / time.as_secs_f64() / 1e6, proc_field("/proc/self/status", "VmHWM:")? / 1e3);
+    let (rate, memory) =
+        (tuples as f64 / time.as_secs_f64() / 1e6, proc_field("/proc/self/status", "VmHWM:")? / 1e3);
     println!("| {name} | {tuples} | {:.1} | {rate:.2} | {memory:.0} |", time.as_secs_f64() * 1e3);
     Ok(())
 }

@@ -28,7 +28,14 @@ pub struct Requests {
 impl Requests {
     /// Serves a function of a [`Drpc`] in this process.
     pub fn new(drpc: &Drpc, function: &str) -> Self {
-        Self { drpc: drpc.clone(), function: function.to_owned(), server: None, taker: None, pulling: None, running: HashMap::new() }
+        Self {
+            drpc: drpc.clone(),
+            function: function.to_owned(),
+            server: None,
+            taker: None,
+            pulling: None,
+            running: HashMap::new(),
+        }
     }
 
     /// Serves a function of the server that [stands alone](Drpc::stand_alone) at `HOST:PORT`, along
@@ -48,7 +55,8 @@ impl Requests {
     }
 
     fn activate(&mut self) -> std::io::Result<()> {
-        self.pulling = self.server.as_ref().map(|server| server.pull(&self.function, &self.drpc)).transpose()?;
+        self.pulling =
+            self.server.as_ref().map(|server| server.pull(&self.function, &self.drpc)).transpose()?;
         Ok(())
     }
 
@@ -77,7 +85,9 @@ impl Requests {
         let mut answers = self.running.remove(&id).map(|tree| out.take_replies(tree)).unwrap_or_default();
         let outcome = match answers.len() {
             1 => Ok(answers.remove(0)),
-            count => Err(DrpcError::Internal(format!("the topology gave {count} answers, where one is needed"))),
+            count => {
+                Err(DrpcError::Internal(format!("the topology gave {count} answers, where one is needed")))
+            }
         };
         self.drpc.finish(id, outcome);
     }
@@ -140,5 +150,8 @@ impl<S: Default> PerRequest<S> {
 
 fn only_tree<C: Component>(out: &Out<C>) -> Tree {
     let mut trees = out.trees();
-    trees.next().filter(|_| trees.next().is_none()).expect("state per request needs an input of exactly one request")
+    trees
+        .next()
+        .filter(|_| trees.next().is_none())
+        .expect("state per request needs an input of exactly one request")
 }

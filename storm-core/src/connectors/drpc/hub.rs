@@ -77,7 +77,9 @@ pub(super) struct Ticket<'a>(&'a Drpc, u64);
 impl Drop for Ticket<'_> {
     fn drop(&mut self) {
         let state = &mut *self.0.state.lock();
-        if let Some(function) = state.waiting.remove(&self.1).and_then(|gone| state.functions.get_mut(&gone.function)) {
+        if let Some(function) =
+            state.waiting.remove(&self.1).and_then(|gone| state.functions.get_mut(&gone.function))
+        {
             function.queue.remove(&self.1);
         }
     }
@@ -104,7 +106,12 @@ impl Taker {
 
 impl Drop for Taker {
     fn drop(&mut self) {
-        self.drpc.state.lock().functions.get_mut(&self.function).map(|function| function.wakers.remove(&self.key));
+        self.drpc
+            .state
+            .lock()
+            .functions
+            .get_mut(&self.function)
+            .map(|function| function.wakers.remove(&self.key));
     }
 }
 
@@ -159,7 +166,10 @@ impl Drpc {
         }
         state.next += 1;
         let id = state.next;
-        state.waiting.insert(id, Waiting { function: function.to_owned(), args: args.into(), answer: Box::new(answer) });
+        state.waiting.insert(
+            id,
+            Waiting { function: function.to_owned(), args: args.into(), answer: Box::new(answer) },
+        );
         drop(state);
         self.enqueue(id);
         Ok(Ticket(self, id))

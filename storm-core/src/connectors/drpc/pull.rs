@@ -43,11 +43,16 @@ impl Server {
             .timeout_connect(Some(Duration::from_secs(3)))
             .timeout_global(Some(2 * PULL));
         let address = address.trim_start_matches("http://").trim_end_matches('/').to_owned();
-        Self { agent: config.build().into(), address, token: token.map(|token| format!("Bearer {}", token.trim())) }
+        Self {
+            agent: config.build().into(),
+            address,
+            token: token.map(|token| format!("Bearer {}", token.trim())),
+        }
     }
 
     fn ask(&self, method: &str, path: &str, body: String) -> Result<String, ureq::Error> {
-        let mut request = ureq::http::Request::builder().method(method).uri(format!("http://{}{path}", self.address));
+        let mut request =
+            ureq::http::Request::builder().method(method).uri(format!("http://{}{path}", self.address));
         if let Some(token) = &self.token {
             request = request.header("authorization", token);
         }
@@ -60,7 +65,9 @@ impl Server {
         self.ask("GET", &path_of(function), String::new()).map(drop).map_err(|error| {
             let problem = match error {
                 ureq::Error::StatusCode(401) => "its token is missing or wrong".to_owned(),
-                ureq::Error::StatusCode(404) => "it does not offer that function to other processes".to_owned(),
+                ureq::Error::StatusCode(404) => {
+                    "it does not offer that function to other processes".to_owned()
+                }
                 error => error.to_string(),
             };
             format!("cannot pull `{function}` from the DRPC server at {}: {problem}", self.address)
@@ -86,13 +93,22 @@ impl Server {
         Ok(pulling)
     }
 
-    fn carry(&self, path: &str, function: &str, local: &Drpc, stopped: &AtomicBool) -> Result<(), Box<dyn std::error::Error>> {
-        let Some((id, args)): Option<(u64, String)> = serde_json::from_str(&self.ask("POST", path, String::new())?)? else {
+    fn carry(
+        &self,
+        path: &str,
+        function: &str,
+        local: &Drpc,
+        stopped: &AtomicBool,
+    ) -> Result<(), Box<dyn std::error::Error>> {
+        let Some((id, args)): Option<(u64, String)> =
+            serde_json::from_str(&self.ask("POST", path, String::new())?)?
+        else {
             return Ok(());
         };
         // A spout that has stopped reading gives the request back, for another topology to take.
         let outcome = (!stopped.load(Relaxed)).then(|| local.call(function, &args));
-        let outcome = outcome.filter(|outcome| !matches!(outcome, Err(DrpcError::Unavailable(why)) if why == UNTAKEN));
+        let outcome =
+            outcome.filter(|outcome| !matches!(outcome, Err(DrpcError::Unavailable(why)) if why == UNTAKEN));
         self.ask("POST", &format!("/answer/{id}"), serde_json::to_string(&outcome)?)?;
         Ok(())
     }

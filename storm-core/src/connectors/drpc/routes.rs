@@ -50,7 +50,11 @@ impl Drpc {
     ///
     /// # Errors
     /// As [`listen`](Self::listen).
-    pub fn stand_alone(&self, address: impl Into<SocketAddr>, token: Option<&str>) -> Result<DrpcServer, Error> {
+    pub fn stand_alone(
+        &self,
+        address: impl Into<SocketAddr>,
+        token: Option<&str>,
+    ) -> Result<DrpcServer, Error> {
         let routes = Router::new()
             .route("/pull/{function}", get(known).post(pull))
             .route("/answer/{id}", post(answer))
@@ -58,16 +62,25 @@ impl Drpc {
         self.serve(address.into(), token, routes)
     }
 
-    fn serve(&self, address: SocketAddr, token: Option<&str>, routes: Router<Self>) -> Result<DrpcServer, Error> {
+    fn serve(
+        &self,
+        address: SocketAddr,
+        token: Option<&str>,
+        routes: Router<Self>,
+    ) -> Result<DrpcServer, Error> {
         let listener = Listener::bind(address, token, "the DRPC server", "give it one")?;
         let bare = |State(drpc), Path(function), body| call(drpc, function, body);
-        let with_args = |State(drpc), Path((function, args)): Path<(String, String)>| call(drpc, function, args.into());
+        let with_args =
+            |State(drpc), Path((function, args)): Path<(String, String)>| call(drpc, function, args.into());
         let routes = routes
             .route("/drpc/{function}", get(bare).post(bare))
             .route("/drpc/{function}/", get(bare))
             .route("/drpc/{function}/{*args}", get(with_args))
             .layer(middleware::from_fn_with_state(listener.guard.clone(), admit));
-        Ok(DrpcServer { address: listener.address, _serving: listener.serve(routes.with_state(self.clone()), async {})? })
+        Ok(DrpcServer {
+            address: listener.address,
+            _serving: listener.serve(routes.with_state(self.clone()), async {})?,
+        })
     }
 }
 
@@ -81,8 +94,11 @@ async fn admit(State(guard): State<Guard>, request: Request, next: Next) -> Resp
 
 async fn call(drpc: Drpc, function: String, args: Body) -> Outcome {
     let answered = async {
-        let args = axum::body::to_bytes(args, drpc.max_size).await.map_err(|_| DrpcError::TooLarge(drpc.max_size))?;
-        let args = std::str::from_utf8(&args).map_err(|error| DrpcError::Failed(format!("the arguments are not text: {error}")))?;
+        let args = axum::body::to_bytes(args, drpc.max_size)
+            .await
+            .map_err(|_| DrpcError::TooLarge(drpc.max_size))?;
+        let args = std::str::from_utf8(&args)
+            .map_err(|error| DrpcError::Failed(format!("the arguments are not text: {error}")))?;
         let (sender, answer) = tokio::sync::oneshot::channel();
         let _ticket = drpc.submit(&function, args, move |outcome| drop(sender.send(outcome)))?;
         answer.await.unwrap_or(Err(DrpcError::Timeout(drpc.deadline)))
@@ -94,7 +110,10 @@ async fn known(State(drpc): State<Drpc>, Path(function): Path<String>) -> Result
     drpc.taker(&function).map(drop)
 }
 
-async fn pull(State(drpc): State<Drpc>, Path(function): Path<String>) -> Result<Json<Option<(u64, String)>>, DrpcError> {
+async fn pull(
+    State(drpc): State<Drpc>,
+    Path(function): Path<String>,
+) -> Result<Json<Option<(u64, String)>>, DrpcError> {
     let taker = drpc.taker(&function)?;
     let request = std::future::poll_fn(|task| taker.take(task.waker()).map_or(Poll::Pending, Poll::Ready));
     Ok(Json(tokio::time::timeout(PULL, request).await.ok().map(|(id, args)| (id, (*args).to_owned()))))

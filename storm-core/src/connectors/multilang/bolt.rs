@@ -83,14 +83,18 @@ impl Link {
         match message.command {
             Verb::Sync => self.unanswered = self.unanswered.saturating_sub(1),
             Verb::Emit => {
-                let anchors: Vec<_> = message.anchors.iter().flatten().filter_map(|id| self.input(id)).collect();
-                self.child.emit(message, &mut out.anchored_to(anchors.iter().map(|number| &self.held[number])));
+                let anchors: Vec<_> =
+                    message.anchors.iter().flatten().filter_map(|id| self.input(id)).collect();
+                self.child
+                    .emit(message, &mut out.anchored_to(anchors.iter().map(|number| &self.held[number])));
             }
             Verb::Ack | Verb::Fail => {
                 let number = self.input(message.id.as_ref().unwrap_or(&Value::Null));
                 match number.and_then(|number| self.held.remove(&number)) {
                     Some(held) if message.command == Verb::Ack => held.ack(),
-                    Some(held) => held.fail(self.child.last_words().unwrap_or_else(|| "the child failed it".to_owned())),
+                    Some(held) => {
+                        held.fail(self.child.last_words().unwrap_or_else(|| "the child failed it".to_owned()))
+                    }
                     None => {}
                 }
             }
@@ -105,7 +109,15 @@ impl ShellBolt {
         let reads = task.subscriptions().first().map(|edge| edge.reads.clone()).unwrap_or_default();
         let child = self.shell.start(task, out)?;
         // The answer to the handshake counts as that to a heartbeat.
-        let link = Link { child, reads, held: HashMap::new(), sent: 0, window: (1, 0), unanswered: 1, heard: Instant::now() };
+        let link = Link {
+            child,
+            reads,
+            held: HashMap::new(),
+            sent: 0,
+            window: (1, 0),
+            unanswered: 1,
+            heard: Instant::now(),
+        };
         self.link.insert(link).listen(0, out);
         self.shell.tick().inspect(|&interval| out.tick_every(interval));
         out.wake_after(Duration::from_secs(1));
@@ -120,7 +132,13 @@ impl ShellBolt {
             link.reads.iter().map(|name| tuple.field(name)).collect()
         };
         let (comp, stream) = (Some(tuple.component().to_owned()), tuple.stream().to_owned());
-        link.child.send(&Input { id: link.sent.to_string().into(), comp, stream, task: tuple.task() as i64, tuple: values? });
+        link.child.send(&Input {
+            id: link.sent.to_string().into(),
+            comp,
+            stream,
+            task: tuple.task() as i64,
+            tuple: values?,
+        });
         link.held.insert(link.sent, held);
         link.sent += 1;
         link.window.1 += 1;

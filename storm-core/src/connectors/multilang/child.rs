@@ -80,10 +80,16 @@ impl Shell {
     }
 
     fn spawn<C: Component>(&self, task: &Context, out: &Out<C>) -> io::Result<Child> {
-        let (program, arguments) = self.arguments.split_first().ok_or_else(|| io::Error::other("no program is named"))?;
+        let (program, arguments) =
+            self.arguments.split_first().ok_or_else(|| io::Error::other("no program is named"))?;
         let pid_dir = tempfile::tempdir()?;
         let mut command = Command::new(program);
-        command.args(arguments).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .args(arguments)
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         if let Some(directory) = &self.directory {
             command.current_dir(directory);
         }
@@ -100,7 +106,8 @@ impl Shell {
         let pipes = (process.stdin.take(), process.stdout.take(), process.stderr.take());
         let (Some(stdin), Some(stdout), Some(stderr)) = pipes else { unreachable!("all three are piped") };
 
-        let ((outbox, outgoing), (incoming, inbox)) = (crossbeam_channel::unbounded(), crossbeam_channel::bounded(1024));
+        let ((outbox, outgoing), (incoming, inbox)) =
+            (crossbeam_channel::unbounded(), crossbeam_channel::bounded(1024));
         let (listening, stderr_closed) = crossbeam_channel::bounded::<()>(0);
         let (name, timeout, said) = (self.name(), self.timeout, Arc::default());
         let child = Child { name, timeout, process, guard, outbox, inbox, said, stderr_closed, pid_dir };
@@ -129,8 +136,10 @@ impl Shell {
     }
 
     fn handshake<C: Component>(&self, task: &Context, out: &Out<C>, pid_dir: PathBuf) -> Handshake {
-        let names = |schema: &crate::Schema| schema.fields().iter().map(|field| field.name().to_owned()).collect();
-        let components = task.components().flat_map(|(name, ids)| ids.map(move |id| (id as i64, name.to_owned())));
+        let names =
+            |schema: &crate::Schema| schema.fields().iter().map(|field| field.name().to_owned()).collect();
+        let components =
+            task.components().flat_map(|(name, ids)| ids.map(move |id| (id as i64, name.to_owned())));
         let mut context = TaskContext {
             taskid: task.task_id() as i64,
             componentid: task.component().to_owned(),
@@ -146,7 +155,8 @@ impl Shell {
         }
         let mut conf = self.conf.clone();
         conf.entry("topology.name".to_owned()).or_insert(task.topology().into());
-        conf.entry("topology.message.timeout.secs".to_owned()).or_insert(task.tuple_timeout().as_secs().into());
+        conf.entry("topology.message.timeout.secs".to_owned())
+            .or_insert(task.tuple_timeout().as_secs().into());
         Handshake { conf, pid_dir, context }
     }
 }
@@ -163,7 +173,11 @@ fn feed(stdin: impl Write, messages: &Receiver<Vec<u8>>) -> io::Result<()> {
 }
 
 /// Passes on the child's messages. Its process id, which comes first, is passed on as a `sync`.
-fn listen(stdout: impl Read, messages: &Sender<io::Result<Message>>, waker: &std::task::Waker) -> io::Result<()> {
+fn listen(
+    stdout: impl Read,
+    messages: &Sender<io::Result<Message>>,
+    waker: &std::task::Waker,
+) -> io::Result<()> {
     let mut stdout = BufReader::new(stdout);
     let mut next = codec::read::<Pid>(&mut stdout)?.map(|_| Message::new(Verb::Sync));
     while next.is_some_and(|message| messages.send(Ok(message)).is_ok()) {
@@ -213,7 +227,8 @@ impl Child {
                 Err(RecvTimeoutError::Timeout) => return None,
                 Err(RecvTimeoutError::Disconnected) => {
                     let _ = self.stderr_closed.recv_timeout(Duration::from_millis(500));
-                    let status = self.end().map_or_else(|error| error.to_string(), |status| status.to_string());
+                    let status =
+                        self.end().map_or_else(|error| error.to_string(), |status| status.to_string());
                     self.unwind(&format!("ended ({status})"))
                 }
             };
@@ -240,7 +255,8 @@ impl Child {
 
     /// Emits what the child asked for, and answers it if it waits for that.
     pub(super) fn emit<C: Component>(&mut self, message: &Message, out: &mut Out<C>) {
-        let (stream, task) = (message.stream.as_deref().unwrap_or("default"), message.task.filter(|&task| task != 0));
+        let (stream, task) =
+            (message.stream.as_deref().unwrap_or("default"), message.task.filter(|&task| task != 0));
         match out.emit_json(stream, task, message.tuple.as_ref().map_or("null", |tuple| tuple.get())) {
             Ok(tasks) if task.is_none() && message.need_task_ids != Some(false) => self.send(&tasks),
             Ok(_) => {}

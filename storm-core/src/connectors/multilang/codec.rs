@@ -165,7 +165,10 @@ pub fn read<T: DeserializeOwned>(reader: &mut impl BufRead) -> io::Result<Option
     let mut text = Vec::new();
     let refuse = |text: &[u8], problem: &dyn std::fmt::Display| {
         let quote = String::from_utf8_lossy(&text[..text.len().min(400)]);
-        io::Error::new(io::ErrorKind::InvalidData, format!("{:?} is not a multilang message: {problem}", quote.trim()))
+        io::Error::new(
+            io::ErrorKind::InvalidData,
+            format!("{:?} is not a multilang message: {problem}", quote.trim()),
+        )
     };
     loop {
         let start = text.len();

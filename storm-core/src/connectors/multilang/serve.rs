@@ -16,7 +16,8 @@ use serde_json::Value;
 use super::codec::{self, HEARTBEAT, Handshake, Input, Message, TICK, Verb};
 use crate::__private::{Edge, Grouping, StreamDescription};
 use crate::{
-    Component, Context, Error, Failure, HandlerError, Held, Next, Node, Out, Schema, Topology, Tree, TupleView, bolt, spout,
+    Component, Context, Error, Failure, HandlerError, Held, Next, Node, Out, Schema, Topology, Tree,
+    TupleView, bolt, spout,
 };
 
 /// How many tuples wait between Storm and the component.
@@ -31,7 +32,10 @@ struct Parent {
 impl Parent {
     fn connect() -> Result<(Arc<Self>, Handshake), Error> {
         let handshake = codec::accept(&mut io::stdin().lock(), io::stdout()).map_err(broken)?;
-        Ok((Arc::new(Self { stdout: Mutex::new(BufWriter::new(io::stdout())), ids: Mutex::default() }), handshake))
+        Ok((
+            Arc::new(Self { stdout: Mutex::new(BufWriter::new(io::stdout())), ids: Mutex::default() }),
+            handshake,
+        ))
     }
 
     fn say(&self, message: &Message) -> io::Result<()> {
@@ -44,7 +48,9 @@ impl Parent {
 
     /// Shows an error among the component's in Storm.
     fn report<T>(&self, result: Result<T, Error>) -> Result<(), Error> {
-        result.map(drop).inspect_err(|error| drop(self.say(&Message::error(error)).and_then(|()| self.flush())))
+        result
+            .map(drop)
+            .inspect_err(|error| drop(self.say(&Message::error(error)).and_then(|()| self.flush())))
     }
 }
 
@@ -95,15 +101,18 @@ pub fn serve_bolt<C: Component>(make: impl Fn(&Handshake) -> C + Send + Sync + '
         let mut names = Vec::new();
         for input in C::describe().inputs {
             if input.any {
-                let mistake = "a bolt that takes `TupleView` cannot be served, since Storm gives no field types";
+                let mistake =
+                    "a bolt that takes `TupleView` cannot be served, since Storm gives no field types";
                 return Err(Error::Invalid(vec![mistake.to_owned()]));
             }
             let schema = Schema::new(input.name, input.reads);
-            inputs = inputs.emits(StreamDescription { name: input.name, schema, direct: false, required: false });
+            inputs =
+                inputs.emits(StreamDescription { name: input.name, schema, direct: false, required: false });
             edges.push(edge(2, input.name, 0, input.name));
             names.push(input.name);
         }
-        let nodes = vec![Node::new::<C>(&storm.context.componentid), Node::new::<ToStorm>("storm_out"), inputs];
+        let nodes =
+            vec![Node::new::<C>(&storm.context.componentid), Node::new::<ToStorm>("storm_out"), inputs];
         let parent = Arc::clone(&parent);
         let build = move |node: usize, task: &Context| -> Result<Box<dyn Any>, HandlerError> {
             Ok(match node {
@@ -129,7 +138,12 @@ struct FromStorm {
 }
 
 impl FromStorm {
-    fn new(parent: &Arc<Parent>, storm: &Handshake, names: Vec<&'static str>, task: &Context) -> io::Result<Self> {
+    fn new(
+        parent: &Arc<Parent>,
+        storm: &Handshake,
+        names: Vec<&'static str>,
+        task: &Context,
+    ) -> io::Result<Self> {
         let ((sender, inputs), waker) = (crossbeam_channel::bounded(QUEUE), task.waker().clone());
         let heart = Arc::clone(parent);
         std::thread::Builder::new().name("stdin".to_owned()).spawn(move || {
@@ -151,8 +165,11 @@ impl FromStorm {
     fn emit(&self, input: &Input, out: &mut Out<Self>) -> Result<(), HandlerError> {
         let (component, stream) = (input.comp.as_deref().unwrap_or_default(), input.stream.as_str());
         let named = |wanted: &str| self.names.iter().find(|&&name| name == wanted);
-        let name = named(stream).or_else(|| named(component)).or(self.names.first().filter(|_| self.names.len() == 1));
-        let name = name.ok_or_else(|| format!("no input is named after stream `{stream}` or component `{component}`"))?;
+        let name = named(stream)
+            .or_else(|| named(component))
+            .or(self.names.first().filter(|_| self.names.len() == 1));
+        let name = name
+            .ok_or_else(|| format!("no input is named after stream `{stream}` or component `{component}`"))?;
         let fields = self.fields.get(component).and_then(|streams| streams.get(stream)).into_iter().flatten();
         let object: BTreeMap<_, _> = fields.zip(&input.tuple).collect();
         out.emit_json(name, None, &serde_json::to_string(&object)?)?;
@@ -230,7 +247,9 @@ impl ToStorm {
 ///
 /// # Errors
 /// The Java topology declares other streams, the protocol breaks, or the spout panics.
-pub fn serve_spout<C: Component>(make: impl Fn(&Handshake) -> C + Send + Sync + 'static) -> Result<(), Error> {
+pub fn serve_spout<C: Component>(
+    make: impl Fn(&Handshake) -> C + Send + Sync + 'static,
+) -> Result<(), Error> {
     let (parent, storm) = Parent::connect()?;
     let result = outputs::<C>(&storm).and_then(|edges| {
         let nodes = vec![Node::new::<C>(&storm.context.componentid), Node::new::<Offer>("storm_out")];
@@ -238,7 +257,8 @@ pub fn serve_spout<C: Component>(make: impl Fn(&Handshake) -> C + Send + Sync + 
         let build = move |node: usize, _: &Context| -> Result<Box<dyn Any>, HandlerError> {
             Ok(if node == 0 { Box::new(make(&storm)) } else { Box::new(Offer(sender.clone())) })
         };
-        let running = Topology::new("shell", nodes, edges, build).tuple_timeout(Duration::from_secs(3600)).start()?;
+        let running =
+            Topology::new("shell", nodes, edges, build).tuple_timeout(Duration::from_secs(3600)).start()?;
         let (handle, parent) = (running.handle().clone(), Arc::clone(&parent));
         let answers = std::thread::Builder::new().name("stdin".to_owned()).spawn(move || {
             let result = answer(&parent, &offers, &handle);
