@@ -102,12 +102,12 @@ fn main() {
     for partition in 0..4 {
         topic.put(partition, (partition as u64..RECORDS).step_by(4).map(click));
     }
-    let sides: [(&str, &dyn Fn() -> (f64, u64)); 3] = [
+    let sides: [(&str, &dyn Fn() -> _); 3] = [
         ("spout and bolt", &|| spout(&topic)),
         ("bare, queue of 10,000", &|| bare(&topic, "10000")),
         ("bare, queue of 100,000", &|| bare(&topic, "100000")),
     ];
-    let rounds: Vec<_> = (0..ROUNDS).map(|_| sides.map(|(_, run)| run())).collect();
+    let rounds: Vec<[(f64, u64); 3]> = (0..ROUNDS).map(|_| sides.map(|(_, run)| run())).collect();
     assert!(rounds.as_flattened().iter().all(|&(_, sum)| sum == rounds[0][0].1));
     let medians = [0, 1, 2].map(|side| {
         let mut rates: Vec<_> = rounds.iter().map(|round| round[side].0).collect();

@@ -234,7 +234,9 @@ impl Follower {
         let (Some((session, _)), Some(generation)) = (&self.session, &self.generation) else { return };
         if now >= self.next_tick {
             self.next_tick = now + TICK;
-            generation.changed.swap(false, AcqRel).then(|| self.tell(Note::Changed));
+            if generation.changed.swap(false, AcqRel) {
+                self.tell(Note::Changed);
+            }
         }
         if now >= self.next_report {
             self.next_report = now + reports::PERIOD;
@@ -242,9 +244,10 @@ impl Follower {
         }
         if now >= self.next_sweep {
             self.next_sweep = now.saturating_add(timeout::period(generation.plan().info.tuple_timeout));
-            Some(timeout::find(generation))
-                .filter(|roots| !roots.is_empty())
-                .map(|it| self.tell(Note::Charges(it)));
+            let charges = timeout::find(generation);
+            if !charges.is_empty() {
+                self.tell(Note::Charges(charges));
+            }
         }
     }
 

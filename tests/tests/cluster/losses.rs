@@ -146,7 +146,7 @@ impl Closing {
 
 topology! {
     fn published(end: u64, published: Arc<Mutex<Vec<u64>>>, armed: Arc<AtomicBool>) {
-        spout source = Iter::values(0..end.clone());
+        spout source = Iter::values(0..end);
         bolt closing = Closing;
         bolt ledger = Ledger { pending: Vec::new(), saved: Vec::new(), published: published.clone(), armed: armed.clone() };
 

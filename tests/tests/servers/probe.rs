@@ -20,10 +20,13 @@ pub enum Verdict {
 /// Given a tuple and how often it has come before.
 type Rule = dyn Fn(&str, usize) -> Verdict + Send + Sync;
 
+/// Every tuple in order, and how often each came.
+type Seen = (Vec<String>, std::collections::HashMap<String, usize>);
+
 #[derive(Clone)]
 pub struct Probe {
     rule: Arc<Rule>,
-    seen: Arc<Mutex<(Vec<String>, std::collections::HashMap<String, usize>)>>,
+    seen: Arc<Mutex<Seen>>,
     held: Arc<Mutex<Vec<Held>>>,
     /// While this is set, the bolt does not return.
     pub blocked: Arc<AtomicBool>,
