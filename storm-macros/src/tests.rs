@@ -2,6 +2,9 @@
 
 use proc_macro2::{Group, TokenStream, TokenTree};
 use quote::quote;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
 
 use crate::component::{Role, component};
 use crate::topology::topology;
@@ -39,10 +42,27 @@ fn bolt() -> TokenStream {
     }
 }
 
+fn attribute() -> TokenStream {
+    quote!(emits(Pair<K> { key: K, text: &str }, direct late = Row), stateless)
+}
+
+fn row() -> TokenStream {
+    quote! { pub struct Row<'a, T: Clone> { text: &'a str, all: Vec<T>, raw: &[u8] } }
+}
+
+fn graph() -> TokenStream {
+    quote! {
+        workers = 2;
+        spout a = |task| A(task), tasks = 2, event_time(late.at) = LATE;
+        bolt b = B, stateless, reads(#[key] id: u8), emits(Row { id: u8 });
+        a.late { id: at } -> b.left: fields(id);
+        a -> b: custom(|row, n| 0);
+    }
+}
+
 #[test]
 fn a_damaged_attribute_leaves_the_handlers() {
-    let attr = quote!(emits(Pair<K> { key: K, text: &str }, direct late = Row), stateless);
-    for attr in damaged(&attr) {
+    for attr in damaged(&attribute()) {
         let output = component(Role::Bolt, attr.clone(), &bolt());
         assert!(output.to_string().contains("{ body }"), "{attr}");
         assert_items(&attr, output);
@@ -57,7 +77,7 @@ fn damaged_items_do_not_panic() {
             assert_items(&item, output);
         }
     }
-    for item in damaged(&quote! { pub struct Row<'a, T: Clone> { text: &'a str, all: Vec<T>, raw: &[u8] } }) {
+    for item in damaged(&row()) {
         let output = tuple(&quote!(), &item);
         if syn::parse2::<syn::Item>(item.clone()).is_ok() {
             assert_items(&item, output);
@@ -67,19 +87,50 @@ fn damaged_items_do_not_panic() {
 
 #[test]
 fn a_damaged_topology_is_still_a_function() {
-    let body = quote! {
-        workers = 2;
-        spout a = |task| A(task), tasks = 2, event_time(late.at) = LATE;
-        bolt b = B, stateless, reads(#[key] id: u8), emits(Row { id: u8 });
-        a.late { id: at } -> b.left: fields(id);
-        a -> b: custom(|row, n| 0);
-    };
-    for body in damaged(&body) {
+    for body in damaged(&graph()) {
         let output = topology(quote!(fn graph() { #body }));
         assert!(output.to_string().contains("fn graph"), "{body}");
         assert_items(&body, output);
     }
     for whole in damaged(&quote! { pub fn graph<T>(input: T) { spout a = A; } }) {
         assert_items(&whole, topology(whole.clone()));
+    }
+}
+
+fn every_token(tokens: TokenStream) -> Vec<TokenTree> {
+    let with_insides = |tree: TokenTree| match &tree {
+        TokenTree::Group(group) => [every_token(group.stream()), vec![tree]].concat(),
+        _ => vec![tree],
+    };
+    tokens.into_iter().flat_map(with_insides).collect()
+}
+
+/// `tokens` with a few replaced by, or followed by, others from `pool`.
+fn mistyped(tokens: TokenStream, pool: &[TokenTree], rng: &mut Xoshiro256PlusPlus) -> TokenStream {
+    let mistype = |tree: TokenTree| match (rng.random_range(0..60), pool.choose(rng).unwrap(), tree) {
+        (0, other, _) => quote!(#other),
+        (1, other, tree) => quote!(#tree #other),
+        (_, _, TokenTree::Group(group)) => {
+            TokenTree::from(Group::new(group.delimiter(), mistyped(group.stream(), pool, rng))).into()
+        }
+        (_, _, tree) => tree.into(),
+    };
+    tokens.into_iter().map(mistype).collect()
+}
+
+#[test]
+fn fuzz_mistyped_input_does_not_panic() {
+    let odd = quote!(r#fn r#type _ __ é self Self crate 0 99999999999999999999999 -1 1.5 "" async dyn mut);
+    let pool = every_token([attribute(), bolt(), row(), graph(), odd].into_iter().collect());
+    let scale = std::env::var("FUZZ_SCALE").map_or(1, |scale| scale.parse().unwrap());
+    for seed in 0..300 * scale {
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let [attr, item, row, body] =
+            [attribute(), bolt(), row(), graph()].map(|it| mistyped(it, &pool, &mut rng));
+        for role in [Role::Bolt, Role::Spout] {
+            assert!(!component(role, attr.clone(), &item).is_empty(), "seed {seed}");
+        }
+        assert!(!tuple(&quote!(), &row).is_empty(), "seed {seed}");
+        assert_items(&body, topology(quote!(fn graph() { #body })));
     }
 }

@@ -11,6 +11,8 @@
 mod copies;
 mod door;
 mod follower;
+#[cfg(test)]
+mod fuzz;
 mod handshake;
 mod leader;
 mod link;

@@ -82,9 +82,9 @@ fn a_child_that_hangs_is_reported_and_killed_with_its_own_children() {
 }
 
 #[test]
-fn the_codec_reads_what_it_writes_and_never_panics() {
+fn fuzz_the_codec_reads_what_it_writes_and_never_panics() {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(8);
-    for _ in 0..2000 {
+    for _ in 0..storm_tests::fuzz_cases(2000) {
         let pieces = ["end", "\n", "\r\n", "\"", "\\", "é", "{", " "];
         let text: String =
             (0..rng.random_range(0..8)).map(|_| pieces[rng.random_range(0..pieces.len())]).collect();

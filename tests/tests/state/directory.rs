@@ -200,10 +200,10 @@ fn a_writer_that_another_has_overtaken_is_fenced_off() {
 }
 
 #[test]
-fn no_change_to_a_snapshot_gives_a_panic_or_a_wrong_total() {
+fn fuzz_no_change_to_a_snapshot_gives_a_panic_or_a_wrong_total() {
     let whole = two_snapshots();
     let (mut resumed, mut refused) = (0, 0);
-    for seed in 0..120 {
+    for seed in 0..storm_tests::fuzz_cases(120) {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
         let mut below = |bound: usize| rng.next_u32() as usize % bound;
         let directory = copy_of(whole.path());

@@ -2,8 +2,11 @@
 //! format gets a fixture of its own beside it.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::Path;
 
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use storm_core::connectors::Collector;
@@ -116,6 +119,45 @@ fn format_1_prints_as_json() {
         "expiry": i64::MAX,
     });
     assert!(keys("tally").contains(&odd), "{snapshot:#}");
+}
+
+/// Checksums stop damage before it reaches the parsers behind them, so this sets them right again.
+#[test]
+fn fuzz_state_under_valid_checksums_resumes_or_is_refused() {
+    let (directory, mut refused, cases) = (format_1(), 0, storm_tests::fuzz_cases(150));
+    let [manifest, state] = ["json", "state"].map(|extension| files(directory.path(), extension).remove(0));
+    for seed in 0..cases {
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let mut bytes = fs::read(&state).unwrap();
+        for _ in 0..rng.random_range(1..4) {
+            let at = rng.random_range(0..bytes.len());
+            bytes[at] = [rng.random(), bytes[at] ^ 1, 0xdd, 0][rng.random_range(0..4)];
+        }
+        let mut text: serde_json::Value = serde_json::from_slice(&fs::read(&manifest).unwrap()).unwrap();
+        let components = text["snapshot"]["components"].as_object_mut().unwrap().values_mut();
+        for task in components.flat_map(|component| component["tasks"].as_array_mut().unwrap()) {
+            for extent in ["saved", "keyed"] {
+                let [offset, len] =
+                    ["offset", "len"].map(|name| task[extent][name].as_u64().unwrap() as usize);
+                task[extent]["crc32"] = crc32fast::hash(&bytes[offset..][..len]).into();
+            }
+        }
+        text["crc32"] = crc32fast::hash(text["snapshot"].to_string().as_bytes()).into();
+        let changed = tempfile::tempdir().unwrap();
+        fs::write(changed.path().join(manifest.file_name().unwrap()), text.to_string()).unwrap();
+        fs::write(changed.path().join(state.file_name().unwrap()), bytes).unwrap();
+
+        let _ = printed(changed.path());
+        match run_in(changed.path(), fixture(60, Totals::new(), Collector::new())) {
+            Ok(_) => {}
+            Err(storm_core::Error::Failed(why)) if why.kind == FailureKind::Panic => {
+                panic!("seed {seed}: {why}")
+            }
+            Err(error) if error.to_string().contains("checksum") => panic!("seed {seed}: {error}"),
+            Err(_) => refused += 1,
+        }
+    }
+    assert!(refused > cases / 5 && refused < cases, "{refused} of {cases} refused");
 }
 
 #[test]
