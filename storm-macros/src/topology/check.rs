@@ -163,6 +163,20 @@ fn check_repeated_edges(topology: &mut Topology, report: &mut Report) {
         report.error(quote::quote!(#from #to), message);
         topology.incomplete = true;
     }
+    // An edge may leave out a bolt's only input, and so repeat one that names it.
+    let named: Vec<_> = topology.edges.iter().filter(|edge| edge.to.port.is_some()).map(ends).collect();
+    topology.edges.retain(|edge| {
+        let (node, stream, bolt, _) = ends(edge);
+        let twin = named.iter().find(|other| (&other.0, &other.1, &other.2) == (&node, &stream, &bolt));
+        let Some((.., input)) = twin.filter(|_| edge.to.port.is_none()) else { return true };
+        let message = format!(
+            "`{}` is also wired to `{bolt}.{input}`: name another input here, or remove this edge",
+            edge.from.text()
+        );
+        report.error(&edge.to, message);
+        topology.incomplete = true;
+        false
+    });
 }
 
 /// Drops each edge that closes a cycle with those written before it.

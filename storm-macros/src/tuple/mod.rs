@@ -50,6 +50,9 @@ impl TupleStruct {
                         format!("`{tuple}` already has a field `{ident}`: rename or remove one"),
                     );
                 }
+                for field in kept.extract_if(.., |field| field.ident.as_ref().is_some_and(|it| it == "_")) {
+                    report.error(&field.ident, format!("every field of `{tuple}` needs a name"));
+                }
                 fields.named = kept.into_iter().collect();
             }
             Fields::Unnamed(fields) => {

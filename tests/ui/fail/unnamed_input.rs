@@ -4,10 +4,11 @@ use storm_core::prelude::*;
 topology! {
     fn example() {
         spout orders = Orders;
+        spout payments = Orders;
         bolt join = Join;
 
         orders -> join.order: global;
-        orders -> join: global;
+        payments -> join: global;
     }
 }
 
