@@ -7,3 +7,5 @@ nimbus.supervisor.timeout.secs: 15
 nimbus.task.timeout.secs: 15
 nimbus.task.launch.secs: 20
 supervisor.monitor.frequency.secs: 1
+# Nimbus blacklists by host, so killing one Supervisor would bar the other too, for half an hour.
+blacklist.scheduler.tolerance.count: 1000
