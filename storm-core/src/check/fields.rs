@@ -121,7 +121,7 @@ pub fn wanted<I: IsOf<Type: Input<Whole: Wants<Bolt, T::Type>>>, Bolt, T: IsOf>(
 #[diagnostic::on_unimplemented(
     message = "`{Bolt}` takes a whole `{Wanted}`, but this stream carries `{Self}`",
     label = "expected `{Wanted}`, found `{Self}`",
-    note = "use one struct on both sides, or take the fields as separate parameters"
+    note = "use one struct on both sides, or put a bolt between them that emits `{Wanted}`"
 )]
 pub trait TakenWhole<Bolt, Wanted>: Sized {
     fn check(_: (Of<Bolt>, Of<Wanted>), _: Of<Self>) {}

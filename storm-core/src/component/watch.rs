@@ -26,6 +26,8 @@ pub(crate) struct Watch {
     /// A held input was settled, or a task's waker fired.
     news: AtomicBool,
     bell: Unparker,
+    /// The bell has rung since a simulation last asked.
+    pub(crate) rung: AtomicBool,
 }
 
 impl Watch {
@@ -38,6 +40,7 @@ impl Watch {
             holds: Mutex::default(),
             news: AtomicBool::default(),
             bell,
+            rung: AtomicBool::default(),
         }
     }
 
@@ -61,6 +64,7 @@ impl Watch {
 
     /// Wakes the executor's thread if it is parked.
     pub(crate) fn ring(&self) {
+        self.rung.store(true, Release);
         self.bell.unpark();
     }
 

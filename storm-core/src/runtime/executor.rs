@@ -45,6 +45,10 @@ pub(crate) trait Role {
     fn is_delayed(&self) -> bool {
         false
     }
+    /// It is a spout that is waiting for its source, which a test then polls at every step.
+    fn is_listening(&self) -> bool {
+        false
+    }
     /// A task that panics now can be restarted without repeating or skipping a handler.
     fn can_restart(&self) -> bool {
         true
@@ -95,6 +99,11 @@ impl Executor {
         matches!(self.state, State::Closed)
     }
 
+    /// As [`Role::is_listening`].
+    pub(crate) fn is_listening(&self) -> bool {
+        self.role.is_listening()
+    }
+
     /// Whether it is a fused bolt that has passed more than so many barriers, in a generation that goes on.
     pub(crate) fn is_ahead_of(&self, barriers: u64) -> bool {
         let generation = &self.tasks.generation;
@@ -124,7 +133,7 @@ impl Executor {
                 return Ok(true);
             }
             let now = if worked { this.tasks.driver.now() } else { now };
-            Ok(this.flush(Some(now))? | worked)
+            this.flush(Some(now)).map(|()| worked)
         })
     }
 
@@ -132,9 +141,10 @@ impl Executor {
     pub(crate) fn rest(&mut self) -> bool {
         self.attempt(|this| match this.state {
             State::Running => {
-                Ok(this.flush(None)? | this.role.rest(&mut this.tasks)? | !this.control.is_empty())
+                this.flush(None)?;
+                Ok(this.role.rest(&mut this.tasks)? | !this.control.is_empty())
             }
-            State::Restarting(..) => this.flush(None),
+            State::Restarting(..) => this.flush(None).map(|()| false),
             _ => Ok(false),
         })
     }
@@ -152,6 +162,7 @@ impl Executor {
         if self.is_closed() {
             return false;
         }
+        let shipped = self.tasks.router().0.shipped;
         // Handlers have their own guard. This one catches a state's `Default` or `Drop`, and us.
         let result = catch_unwind(AssertUnwindSafe(|| action(self)))
             .unwrap_or_else(|panic| Err(self.tasks.fault(0, FailureKind::Panic, panic_text(&*panic), false)));
@@ -162,6 +173,8 @@ impl Executor {
             }
             true
         });
+        // A batch that left ahead of a marker may have been what kept it from its input.
+        let worked = worked || self.tasks.router().0.shipped != shipped;
         self.stop_clock(worked);
         worked
     }
@@ -203,12 +216,12 @@ impl Executor {
         Ok(self.role.work(&mut self.tasks)? || mail > 0)
     }
 
-    fn flush(&mut self, now: Option<Duration>) -> Step<bool> {
+    fn flush(&mut self, now: Option<Duration>) -> Step {
         let (mut router, out) = self.tasks.router();
-        let sent = router.flush(out, now);
+        router.flush(out, now);
         router.report(out, now, self.into_state);
         drop(router);
-        self.tasks.check().map(|()| sent)
+        self.tasks.check()
     }
 
     /// Drops a task that panicked, and restarts it later if its node asks for that.

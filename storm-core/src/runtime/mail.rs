@@ -178,6 +178,11 @@ pub(crate) enum Control {
         latest: i64,
         suspect: Option<i64>,
     },
+    /// To a spout: the latest event time that the marking node had seen before this generation.
+    Resumed {
+        node: usize,
+        latest: i64,
+    },
     /// To a spout: how far another has come, whose event time meets that of marking node `to`.
     Standing {
         to: usize,

@@ -31,6 +31,7 @@ pub(crate) struct Luggage {
     instance: Option<Box<dyn Any + Send>>,
     values: Box<dyn Any + Send>,
     watermark: i64,
+    marked: Option<i64>,
     checkpoint: u64,
     /// A spout's partitions, if it has opened its own.
     partitions: Option<Vec<(u32, PartitionState)>>,
@@ -122,7 +123,7 @@ impl Rebalance {
 impl Tasks {
     /// Leaves every task where the next generation will find it.
     pub(crate) fn pack(&mut self) {
-        let mover = self.plan().node(self.node).mover;
+        let (mover, marked) = (self.plan().node(self.node).mover, self.marked());
         // What is still held belongs to trees that have ended.
         self.out().watch.holds.lock().live.clear();
         for (index, task) in std::mem::take(&mut self.tasks).into_iter().enumerate() {
@@ -137,6 +138,7 @@ impl Tasks {
                 instance: moving,
                 values,
                 watermark: out.watermark,
+                marked,
                 checkpoint: out.checkpoint,
                 partitions: out.implicit.get(index).is_some_and(Option::is_none).then_some(own),
             };
@@ -152,6 +154,7 @@ impl Tasks {
             let shelved = self.driver.shelf().borrow_mut().remove(&id);
             self.stage.replace(index, luggage.instance.map(|instance| instance as Box<dyn Any>).or(shelved));
             self.stage.values(index).put(luggage.values);
+            self.resume_marking(luggage.marked);
 
             let out = self.stage.emitter();
             let (slot, mut task) = (&mut self.tasks[index], luggage.task);

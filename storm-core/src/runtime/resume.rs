@@ -20,6 +20,7 @@ pub(crate) struct Restored {
     /// The snapshot is of a run that had finished.
     pub(crate) finished: bool,
     pub(crate) watermark: Option<i64>,
+    pub(crate) marked: Option<i64>,
     /// What each of the component's old tasks saved.
     pub(crate) own: Option<Arc<[Vec<u8>]>>,
     /// The entries of each of the executor's tasks.
@@ -68,6 +69,7 @@ fn deal_component(
         let restored = &mut restored[executor];
         // Every task's watermark was true of the whole stream.
         restored.watermark = state.tasks.iter().map(|task| task.watermark).max();
+        restored.marked = state.tasks.iter().filter_map(|task| task.marked).max();
         restored.own.clone_from(&own);
         restored.keyed = keyed.by_ref().take(plan.executors[executor].tasks.len()).collect();
     }

@@ -69,11 +69,11 @@ pub(crate) struct Router {
     spout: bool,
     links: Vec<Link>,
     streams: Vec<Stream>,
-    marking: Option<Marking>,
+    pub(crate) marking: Option<Marking>,
     /// Copies of a spout's rows, when the runtime retries them.
     pub(crate) kept: Option<Kept>,
     /// How many rows have left.
-    shipped: u64,
+    pub(crate) shipped: u64,
     /// The end marker has left, so no receiver would read another row.
     pub(crate) ended: bool,
     /// When the ledger was first seen with entries in it.
@@ -340,10 +340,8 @@ impl Router {
         batch.sources.push((0, task));
     }
 
-    /// Sends the batches that have credit: those that are due at `now`, or else all. Says whether
-    /// it sent any.
-    pub(crate) fn flush(&mut self, out: &mut Emitter, now: Option<Duration>) -> bool {
-        let before = self.shipped;
+    /// Sends the batches that have credit: those that are due at `now`, or else all.
+    pub(crate) fn flush(&mut self, out: &mut Emitter, now: Option<Duration>) {
         for index in 0..self.streams.len() {
             let stream = &mut self.streams[index];
             if out.batch(index).len > 0
@@ -354,7 +352,6 @@ impl Router {
                 self.ship(out, index);
             }
         }
-        self.shipped > before
     }
 
     /// Tells spouts of their roots and event times, if that is due at `now`, or else in any case.

@@ -5,6 +5,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
 
 use crossbeam_utils::sync::Parker;
@@ -21,17 +22,53 @@ use super::resume::Restored;
 use super::store::{Memory, Store};
 use super::supervisor::{Host, Supervisor};
 use super::{Error, Handle, Summary};
+use crate::component::watch::Watch;
 use crate::topology::Topology;
 use crate::tuple::TupleView;
 
 type Injector = Box<dyn FnMut(TupleView<'_>) -> Option<Injection>>;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Alertness {
+    Awake,
+    /// Its last step found nothing to do.
+    Idle,
+    Parked,
+}
+
+/// An executor that parks as its thread would, so that a wake-up which production would miss is
+/// missed here too.
+struct Actor {
+    executor: Executor,
+    watch: Arc<Watch>,
+    alertness: Alertness,
+}
+
+impl Actor {
+    fn step(&mut self, brief: bool, now: Duration) -> bool {
+        let rung = self.watch.rung.swap(false, Acquire) || self.executor.is_listening();
+        if self.alertness == Alertness::Parked && !rung && self.executor.deadline() > now {
+            return false;
+        }
+        let worked = self.executor.step(brief);
+        self.alertness = if worked { Alertness::Awake } else { Alertness::Idle };
+        worked
+    }
+
+    fn rest(&mut self) -> bool {
+        let worked = self.alertness != Alertness::Parked && self.executor.rest();
+        let awake = worked || self.alertness == Alertness::Awake;
+        self.alertness = if awake { Alertness::Awake } else { Alertness::Parked };
+        worked
+    }
+}
 
 struct World {
     now: Cell<Duration>,
     shelf: Shelf,
     rng: RefCell<Xoshiro256PlusPlus>,
     /// Senders before their receivers.
-    executors: RefCell<Rc<[RefCell<Executor>]>>,
+    executors: RefCell<Rc<[RefCell<Actor>]>>,
     injectors: RefCell<BTreeMap<usize, Vec<Injector>>>,
 }
 
@@ -43,12 +80,11 @@ impl World {
         order.shuffle(&mut *self.rng.borrow_mut());
         let dice = self.rng.borrow_mut().next_u32();
         let (brief, rest_early) = (dice & 3 != 0, dice & 12 == 0);
-        order.iter().any(|executor| {
-            let mut executor = executor.borrow_mut();
-            executor.step(brief) | (rest_early && executor.rest())
-        }) || order.iter().any(|executor| executor.borrow_mut().rest() || executor.borrow_mut().step(brief))
+        let step = |actor: &RefCell<Actor>| actor.borrow_mut().step(brief, self.now.get());
+        order.iter().any(|actor| step(actor) | (rest_early && actor.borrow_mut().rest()))
+            || order.iter().any(|actor| actor.borrow_mut().rest() || step(actor))
             // Resting can send a marker to one that has had its turn.
-            || order.iter().any(|executor| executor.borrow_mut().step(brief))
+            || order.iter().any(|actor| step(actor))
     }
 }
 
@@ -86,9 +122,11 @@ impl Host for Scheduler {
     fn launch(&mut self, run: &Arc<Run>, restored: Vec<Restored>) -> Result<Arc<Generation>, Error> {
         let seed = self.world.rng.borrow_mut().next_u64();
         let (generation, starts) = Generation::new(run, restored, seed, &|_| self.parker.unparker().clone());
-        let executors = starts
-            .into_iter()
-            .map(|start| RefCell::new(Executor::new(&generation, start, self.world.clone())));
+        let executors = starts.into_iter().map(|start| {
+            let watch = Arc::clone(&generation.ports[start.index].watch);
+            let executor = Executor::new(&generation, start, self.world.clone());
+            RefCell::new(Actor { executor, watch, alertness: Alertness::Awake })
+        });
         self.world.executors.replace(executors.collect());
         Ok(generation)
     }
@@ -221,7 +259,7 @@ impl Simulation {
         let executors = self.scheduler.world.executors.borrow();
         executors
             .iter()
-            .map(|executor| executor.borrow().deadline())
+            .map(|actor| actor.borrow().executor.deadline())
             .fold(self.supervisor.deadline_by(Coordinator::next_change), Duration::min)
     }
 

@@ -86,13 +86,15 @@ pub(crate) struct ComponentState {
     pub(crate) shape: Shape,
     /// It was added after its run had finished, and has yet to get what `finish` emits.
     pub(crate) newcomer: bool,
-    /// By task index. A component without state has none.
+    /// By task index. A component that has no state and marks no event time has none.
     pub(crate) tasks: Vec<Arc<TaskState>>,
 }
 
 #[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct TaskState {
     pub(crate) watermark: i64,
+    /// The latest event time that it has marked.
+    pub(crate) marked: Option<i64>,
     /// What `save` returned.
     pub(crate) own: Vec<u8>,
     /// An [`Entry`] for each key.

@@ -276,6 +276,12 @@ impl Role for Spout {
                     open.progress.insert(node, Progress { latest, suspect, heard: partitions.listening });
                 }
             }
+            Control::Resumed { node, latest } => {
+                self.clocks
+                    .iter_mut()
+                    .filter(|clock| clock.node() == node)
+                    .for_each(|clock| clock.resume(latest));
+            }
             Control::Standing { to, from, standing } => {
                 self.clocks
                     .iter_mut()
@@ -362,6 +368,10 @@ impl Role for Spout {
 
     fn roll_back(&mut self, tasks: &mut Tasks) -> Step {
         self.trees.roll_back(tasks)
+    }
+
+    fn is_listening(&self) -> bool {
+        !self.listened.1.is_zero()
     }
 
     fn can_restart(&self) -> bool {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::generation::Generation;
 use super::mail::Control;
-use super::watermark::{START, millis};
+use super::watermark::{START, is_credible, millis};
 use crate::component::describe::Hook;
 use crate::component::partitions::Partitions;
 use crate::topology::EventTime;
@@ -103,6 +103,11 @@ impl SpoutClock {
         self.lull.is_some()
     }
 
+    /// Its node had marked this time before the present generation.
+    pub(crate) fn resume(&mut self, latest: i64) {
+        self.latest = self.latest.max(latest);
+    }
+
     pub(crate) fn hear(&mut self, from: ClockId, standing: Standing) {
         if let Ok(index) = self.peers.binary_search_by_key(&from, |peer| peer.id) {
             self.peers[index].heard = standing;
@@ -164,8 +169,7 @@ impl SpoutClock {
             {
                 slowest = Some(slowest.map_or(latest, |slowest| slowest.min(latest)));
             } else if let Some(suspect) = progress.and_then(|progress| progress.suspect)
-                // No tuple has followed to bear it out, so the clock must.
-                && suspect <= millis(now.saturating_add(self.bounds.max_jump))
+                && is_credible(suspect, now, self.bounds)
             {
                 self.latest = self.latest.max(suspect);
             }

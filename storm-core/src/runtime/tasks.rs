@@ -22,6 +22,7 @@ use super::mail::{Event, Fault, Request};
 use super::resume::Restored;
 use super::router::{self, Router};
 use super::snapshot::TaskState;
+use super::watermark::START;
 use crate::component::call::{Effects, Inputs};
 use crate::component::describe::{Description, Hook};
 use crate::component::emitter::Emitter;
@@ -284,6 +285,7 @@ impl Tasks {
     pub(crate) fn open(&mut self, restored: Restored) -> Step {
         let out = self.out();
         (out.checkpoint, out.watermark) = (restored.checkpoint, restored.watermark.unwrap_or(i64::MIN));
+        self.resume_marking(restored.marked);
         let mut keyed = restored.keyed.into_iter();
         for task in 0..self.tasks.len() {
             self.build(task)?;
@@ -349,17 +351,34 @@ impl Tasks {
         Some(at)
     }
 
+    /// The latest event time that it has marked, in this generation or before.
+    pub(crate) fn marked(&mut self) -> Option<i64> {
+        let (mut router, out) = self.router();
+        router.assign_all(out);
+        router.marking.as_ref().map(|marking| marking.latest(out.now)).filter(|&latest| latest != START)
+    }
+
+    /// Goes on from what [`marked`](Self::marked) gave in the generation before.
+    pub(crate) fn resume_marking(&self, marked: Option<i64>) {
+        if let (Some(marking), Some(latest)) = (&mut self.router.borrow_mut().marking, marked) {
+            marking.resume(latest, &self.generation);
+        }
+    }
+
     /// Sends every task's state to the coordinator.
     pub(crate) fn save(&mut self, checkpoint: u64) -> Step {
         // A checkpoint starts only after the one before is durable, though that news may be behind.
         self.commit(checkpoint - 1)?;
         self.out().checkpoint = checkpoint;
-        let mut tasks = Vec::new();
+        let (mut tasks, marked) = (Vec::new(), self.marked());
         if self.description().is_stateful() {
             for task in 0..self.tasks.len() {
                 let own = self.hook_with(task, Hook::Save, &[])?;
-                tasks.push(TaskState { watermark: self.out().watermark, own, keyed: self.save_keys(task)? });
+                let keyed = self.save_keys(task)?;
+                tasks.push(TaskState { watermark: self.out().watermark, marked, own, keyed });
             }
+        } else if marked.is_some() {
+            tasks.push(TaskState { watermark: START, marked, ..TaskState::default() });
         }
         self.uncommitted = Some(checkpoint);
         self.send(Event::Saved { executor: self.executor, tasks });

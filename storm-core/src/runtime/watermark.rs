@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::generation::Generation;
 use super::mail::Control;
+use crate::topology::EventTime;
 use crate::topology::plan::{Plan, TimeColumn};
 use crate::tuple::batch::Batch;
 use crate::tuple::tag::Tag;
@@ -42,6 +43,11 @@ pub(crate) fn millis(time: Duration) -> i64 {
     time.as_millis().try_into().unwrap_or(i64::MAX)
 }
 
+/// Whether the clock bears out a time that no other tuple has.
+pub(crate) fn is_credible(time: i64, now: Duration, bounds: EventTime) -> bool {
+    time <= millis(now.saturating_add(bounds.max_jump))
+}
+
 /// One partition's time, as one task of the marking node sees it.
 struct Seen {
     latest: i64,
@@ -59,6 +65,8 @@ pub(crate) struct Marking {
     in_order: bool,
     seen: HashMap<(Tag, TaskId), Seen, foldhash::fast::FixedState>,
     unreported: Vec<(Tag, TaskId)>,
+    /// The latest time that earlier generations marked.
+    earlier: i64,
 }
 
 impl Marking {
@@ -73,7 +81,22 @@ impl Marking {
             in_order: planned.in_order,
             seen: HashMap::default(),
             unreported: Vec::new(),
+            earlier: START,
         })
+    }
+
+    /// The latest time that has been marked and can be believed at `now`.
+    pub(crate) fn latest(&self, now: Duration) -> i64 {
+        let believed = |seen: &Seen| seen.suspect.filter(|&time| is_credible(time, now, self.time.bounds));
+        self.seen.values().map(|seen| believed(seen).unwrap_or(seen.latest)).fold(self.earlier, i64::max)
+    }
+
+    /// Tells the spouts what [`latest`](Self::latest) was, so that time goes on if they stay silent.
+    pub(crate) fn resume(&mut self, latest: i64, generation: &Generation) {
+        if latest > self.earlier {
+            self.earlier = latest;
+            generation.spouts().for_each(|port| port.tell(Control::Resumed { node: self.node, latest }));
+        }
     }
 
     /// Notes the times of new rows, and tags those that are late.
@@ -102,8 +125,8 @@ impl Marking {
                 }
                 for (tag, &time) in run {
                     let time = if self.unsigned { time.min(i64::MAX as u64) } else { time } as i64;
-                    *tag = tag.with_late(self.in_order && time < seen.latest.saturating_sub(disorder));
                     seen.advance(time, max_jump);
+                    *tag = tag.with_late(self.in_order && time < seen.latest.saturating_sub(disorder));
                 }
             }
         }

@@ -239,7 +239,7 @@ impl<V: Value> Aggregate<V> for Collect {
     }
 }
 
-/// An aggregate made of closures.
+/// An aggregate made of closures: `add` is `Fn(&mut P, &V)`, and `merge` is `Fn(&mut P, &P)`.
 #[derive(Debug, Clone)]
 pub struct Fold<P, F, M> {
     empty: P,

@@ -44,7 +44,7 @@ pub fn events(log: &Log) -> Vec<Event> {
 /// The bound that [`random_log`] mostly keeps.
 pub const DISORDER: i64 = 20;
 
-/// Every value is different. One event in 12 may break the bound, but no partition's first two.
+/// Every value is different. One event in 12 may break the bound, but no partition's first.
 pub fn random_log(dice: &mut Dice, each: usize) -> Log {
     let (first, keys) = (dice.random_range(-500..500), dice.random_range(1..5));
     let mut values = dice.random_range(0..1 << 20) << 20..;
@@ -53,7 +53,7 @@ pub fn random_log(dice: &mut Dice, each: usize) -> Log {
         let events = (0..each).map(|index| {
             now += if dice.random_ratio(1, 20) { dice.random_range(0..150) } else { dice.random_range(0..8) };
             let behind = if dice.random_ratio(1, 12) { 200 } else { DISORDER };
-            let behind = if index < 2 { 0 } else { dice.random_range(0..=behind) };
+            let behind = if index == 0 { 0 } else { dice.random_range(0..=behind) };
             let key = format!("k{}", dice.random_range(0..keys));
             (now, Event { key, time: first + now - behind, value: values.next().unwrap() })
         });

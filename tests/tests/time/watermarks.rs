@@ -200,3 +200,27 @@ fn the_watermark_keeps_up_with_a_spout_that_is_always_out_of_credit() {
     run.finish().unwrap();
     assert!(lag.load(Relaxed) < EVENTS / 10, "the watermark fell {lag:?} behind");
 }
+
+#[test]
+fn silence_closes_windows_after_a_crash_or_a_rebalance_too() {
+    let upsets: [fn(&mut TestRun); 2] = [TestRun::crash, |run| run.rebalance("window", 1).unwrap()];
+    for (times, upset) in [1, 3].into_iter().flat_map(|times| upsets.map(|upset| (times, upset))) {
+        let mut run = one_bolt!(ms(SECOND), Window::tumbling(ms(10 * SECOND)).count()).checkpoints();
+        feed(&mut run, &vec![("a", 500, 0); times]);
+        for _ in 0..2 {
+            run.checkpoint();
+            upset(&mut run);
+        }
+        run.advance(ms(50 * SECOND));
+        assert_eq!(run.take::<Row<u64>>("window"), []);
+        run.advance(ms(20 * SECOND));
+        assert_eq!(run.take::<Row<u64>>("window"), [row("a", 0, 10 * SECOND, times as u64)]);
+    }
+}
+
+#[test]
+fn the_second_tuple_can_be_late() {
+    let mut run = one_bolt!(ms(5 * SECOND), Window::tumbling(ms(SECOND)).sum()).tap("window.late");
+    feed(&mut run, &[("a", 100 * SECOND, 1), ("a", SECOND, 2)]);
+    assert_eq!(run.take::<(String, i64, i64)>("window.late"), [("a".to_owned(), SECOND, 2)]);
+}

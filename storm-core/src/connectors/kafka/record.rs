@@ -200,8 +200,8 @@ pub struct Outgoing {
 
 impl Outgoing {
     /// Sets its key, which picks the partition that Java clients would.
-    pub fn key(&mut self, key: impl Into<Vec<u8>>) -> &mut Self {
-        self.key = Some(key.into());
+    pub fn key(&mut self, key: impl AsRef<[u8]>) -> &mut Self {
+        self.key = Some(key.as_ref().to_vec());
         self
     }
 
@@ -212,8 +212,8 @@ impl Outgoing {
     }
 
     /// Adds a header.
-    pub fn header(&mut self, name: impl Into<String>, value: impl Into<Vec<u8>>) -> &mut Self {
-        self.headers.push(Header { name: name.into(), value: Some(value.into()) });
+    pub fn header(&mut self, name: impl Into<String>, value: impl AsRef<[u8]>) -> &mut Self {
+        self.headers.push(Header { name: name.into(), value: Some(value.as_ref().to_vec()) });
         self
     }
 

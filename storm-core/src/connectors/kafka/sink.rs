@@ -39,7 +39,7 @@ impl Target {
         Self { assume_written: Some(written), ..self }
     }
 
-    /// Writes the fields that `T` names as a JSON object. `T` derives `Serialize`.
+    /// Writes each tuple as a JSON object. `T` derives `Serialize`.
     pub fn json<T: Tuple + 'static>(self) -> KafkaSink<T>
     where
         for<'a> T::At<'a>: Serialize,
@@ -72,7 +72,7 @@ enum Output {
     Transactional(Box<Transactions>, Vec<Outgoing>),
 }
 
-/// Writes a record to Kafka for each tuple that has the fields of `T`. A [`Target`] makes one.
+/// Writes a record to Kafka for each tuple of a stream of `T`. A [`Target`] makes one.
 pub struct KafkaSink<T: Tuple> {
     target: Target,
     encoder: Encoder<T>,

@@ -67,7 +67,7 @@ impl Query<Option<f64>> {
 /// Emits the tuples for an input and its reply, or says why the reply cannot be read.
 type Answer<I, O> = Box<dyn FnMut(I, Value, &mut dyn FnMut(O)) -> Result<(), String>>;
 
-/// Looks up each tuple that has the fields of `I`, and emits tuples of `O`. [`Redis::lookup`] makes one.
+/// Looks up each tuple of a stream of `I`, and emits tuples of `O`. [`Redis::lookup`] makes one.
 pub struct RedisLookup<I, O> {
     ask: Box<dyn FnMut(&I) -> Cmd>,
     answer: Answer<I, O>,

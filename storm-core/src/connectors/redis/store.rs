@@ -62,7 +62,7 @@ impl Writes<'_> {
 
 type Write<T> = Box<dyn FnMut(&<T as Tuple>::At<'_>, &mut Writes<'_>)>;
 
-/// Writes each tuple that has the fields of `T` to Redis. [`Redis::store`] makes one.
+/// Writes each tuple of a stream of `T` to Redis. [`Redis::store`] makes one.
 pub struct RedisStore<T: Tuple> {
     write: Write<T>,
     scratch: Cmd,

@@ -77,6 +77,8 @@ struct Component {
 #[derive(Serialize, Deserialize)]
 struct Task {
     watermark: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    marked: Option<i64>,
     saved: Extent,
     keyed: Extent,
 }
@@ -114,7 +116,12 @@ pub(super) fn write(snapshot: &Snapshot, topology: &str, name: &str, file: &mut 
     let mut components = BTreeMap::new();
     for (name, state) in &snapshot.components {
         let tasks = state.tasks.iter().map(|task| {
-            Ok(Task { watermark: task.watermark, saved: append(&task.own)?, keyed: append(&task.keyed)? })
+            Ok(Task {
+                watermark: task.watermark,
+                marked: task.marked,
+                saved: append(&task.own)?,
+                keyed: append(&task.keyed)?,
+            })
         });
         let tasks = tasks.collect::<io::Result<_>>()?;
         components
@@ -149,7 +156,7 @@ pub(super) fn read(path: &Path) -> Result<(String, Snapshot), Unreadable> {
     for (name, Component { shape, newcomer, tasks }) in contents.components {
         let tasks = tasks.iter().map(|task| {
             let (own, keyed) = (task.saved.read(&mut file)?, task.keyed.read(&mut file)?);
-            Ok(Arc::new(TaskState { watermark: task.watermark, own, keyed }))
+            Ok(Arc::new(TaskState { watermark: task.watermark, marked: task.marked, own, keyed }))
         });
         components.insert(
             name,
