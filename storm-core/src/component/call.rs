@@ -155,21 +155,26 @@ fn each_row<C: Component>(
     mut handler: impl FnMut(usize, usize, &mut Out<C>) -> HandlerResult,
 ) -> HandlerResult {
     let watch = Arc::clone(&out.raw.watch);
-    let tags = &inputs.batch.tags[..];
-    for (at, &row) in inputs.rows.iter().enumerate() {
-        let row = usize::from(row);
-        out.raw.at = at;
+    let (tags, mut at) = (&inputs.batch.tags[..], 0);
+    while let Some(&first) = inputs.rows.get(at) {
+        // Rows without tags all go through the inner loop, which then has no test for them.
+        let mut rows = inputs.rows;
         if !tags.is_empty() {
-            let tag = tags.get(row).copied().unwrap_or(Tag::NONE);
+            let tag = tags.get(usize::from(first)).copied().unwrap_or(Tag::NONE);
             if tag.is_shared() {
                 out.raw.inherit_set(&inputs.batch.anchor_sets[tag.slot()]);
             }
             out.raw.lineage.tag = tag;
             watch.set_executing(tag);
+            rows = &rows[..=at];
         }
-        handler(at, row, out)?;
-        if watch.needs_attention() {
-            break;
+        while let Some(&row) = rows.get(at) {
+            out.raw.at = at;
+            handler(at, usize::from(row), out)?;
+            if watch.needs_attention() {
+                return Ok(());
+            }
+            at += 1;
         }
     }
     Ok(())

@@ -218,6 +218,8 @@ impl Emitter {
         self.batch(stream).push(write);
         let tag = self.lineage.tag;
         if tag != Tag::NONE {
+            // Not rare, but this leaves the registers and the straight path to untracked rows.
+            std::hint::cold_path();
             if tag.is_shared() || self.retries {
                 self.stamp_specially(stream);
             } else {

@@ -152,13 +152,14 @@ pub(crate) struct Keys {
     pub(crate) timers: [Timers; 3],
     /// The keys that the last look-up added: their first position among its rows, and their id.
     pub(crate) added: Vec<(usize, u32)>,
+    packed: Vec<Packed>,
     composed: Vec<u8>,
 }
 
 impl Keys {
     pub(crate) fn new(kinds: Vec<Kind>, salt: [u64; 2]) -> Self {
-        let (places, free, arena, timers, added, composed) = Default::default();
-        Self { kinds, places, free, arena, salt, timers, added, composed }
+        let (places, free, arena, timers, added, packed, composed) = Default::default();
+        Self { kinds, places, free, arena, salt, timers, added, packed, composed }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -212,8 +213,8 @@ impl Keys {
         rows: &[u16],
         find: &mut dyn FnMut(&mut Self, &[Packed], KeyBytes<'_, '_>),
     ) {
-        let mut block = [Packed::default(); BLOCK];
-        let packed = &mut block[..rows.len()];
+        let mut packed = std::mem::take(&mut self.packed);
+        packed.resize(rows.len(), Packed::default());
         let cells = packed.iter_mut().zip(rows.iter().map(|&row| usize::from(row)));
         if let [kind] = self.kinds[..] {
             let column = batch.column(columns[0]);
@@ -225,21 +226,23 @@ impl Keys {
                     None => self.pack(&buffer[start..end]),
                 };
             }
-            return find(self, packed, &|at| {
+            find(self, &packed, &|at| {
                 let (start, end) = bounds(column.words[usize::from(rows[at])]);
                 &buffer[start..end]
             });
+        } else {
+            let mut composed = std::mem::take(&mut self.composed);
+            let mut ends = [0; BLOCK + 1];
+            for (at, (key, row)) in cells.enumerate() {
+                key::encode(batch, columns, &self.kinds, row, &mut composed);
+                ends[at + 1] = composed.len();
+                *key = self.pack(&composed[ends[at]..]);
+            }
+            find(self, &packed, &|at| &composed[ends[at]..ends[at + 1]]);
+            composed.clear();
+            self.composed = composed;
         }
-        let mut composed = std::mem::take(&mut self.composed);
-        let mut ends = [0; BLOCK + 1];
-        for (at, (key, row)) in cells.enumerate() {
-            key::encode(batch, columns, &self.kinds, row, &mut composed);
-            ends[at + 1] = composed.len();
-            *key = self.pack(&composed[ends[at]..]);
-        }
-        find(self, packed, &|at| &composed[ends[at]..ends[at + 1]]);
-        composed.clear();
-        self.composed = composed;
+        self.packed = packed;
     }
 
     /// An id for a new key.

@@ -62,17 +62,17 @@ impl<'a, C: Component> Call<'a, C> {
     }
 }
 
-/// Fills a batch, and says whether `tuples` may have more. Being a function tells the compiler that
+/// Fills a batch, and gives `tuples` back if it may have more. Being a function tells the compiler that
 /// nothing else touches the batch.
 #[inline(never)]
-fn fill(batch: &mut Batch, tuples: &mut impl Iterator<Item = impl Tuple>) -> bool {
+fn fill<I: Iterator<Item: Tuple>>(batch: &mut Batch, mut tuples: I) -> Option<I> {
     let stride = batch.stride;
     while batch.len < batch.limit {
-        let Some(tuple) = tuples.next() else { return false };
+        let tuple = tuples.next()?;
         tuple.write(&mut RowWriter { row: batch.len, batch, stride });
         batch.len += 1;
     }
-    true
+    Some(tuples)
 }
 
 impl<C: Component> Out<C> {
@@ -86,7 +86,8 @@ impl<C: Component> Out<C> {
         if self.raw.lineage.tag != Tag::NONE {
             return tuples.for_each(|tuple| self.emit(tuple));
         }
-        while fill(self.raw.batch(INDEX), &mut tuples) {
+        while let Some(rest) = fill(self.raw.batch(INDEX), tuples) {
+            tuples = rest;
             self.raw.make_room(INDEX);
         }
     }

@@ -21,6 +21,8 @@ pub(crate) struct Flat<K, S> {
     pub(crate) slots: Vec<(K, S)>,
     /// By slot. Only this says for certain which slots are empty.
     ids: Vec<u32>,
+    /// A key has looked like an empty slot. Until one does, a look-up need not read `ids`.
+    had_default: bool,
 }
 
 /// A task uses one of the two, as [`Keys::are_words`] says.
@@ -62,54 +64,60 @@ impl<K: SlotKey, S: State> Flat<K, S> {
             self.grow(keys);
         }
         keys.added.clear();
-        let (mut homes, places) = ([0; BLOCK + AHEAD], &mut places[..wanted.len()]);
-        for (at, (&key, home)) in wanted.iter().zip(&mut homes).enumerate() {
+        let (mut homes, places) = ([0; AHEAD], &mut places[..wanted.len()]);
+        for (&key, home) in wanted.iter().zip(&mut homes) {
             *home = keys.home(key);
-            if at < AHEAD {
-                self.prefetch(*home);
-            }
+            self.prefetch(*home);
         }
-        let mut at = self.find_usual(wanted, &homes, 0, places);
-        while let Some(&key) = wanted.get(at) {
-            let (mask, bytes) = (self.slots.len() - 1, bytes(at));
-            let mut place = homes[at] as usize & mask;
-            let is_empty = |place: usize| self.slots[place].0 == K::default() && self.ids[place] == NONE;
-            while !is_empty(place) && !self.slots[place].0.is(key, bytes, &keys.arena) {
+        let mut from = 0;
+        while let Some((at, mut place)) = self.find_usual(keys, wanted, &mut homes, from, places) {
+            let (key, mask, bytes) = (wanted[at], self.slots.len() - 1, bytes(at));
+            while !self.is_empty(place) && !self.slots[place].0.is(key, bytes, &keys.arena) {
                 place = (place + 1) & mask;
             }
             places[at] = place as u32;
-            if is_empty(place) {
+            if self.is_empty(place) {
                 self.add(keys, key, bytes, &mut places[..=at]);
             }
-            at = self.find_usual(wanted, &homes, at + 1, places);
+            from = at + 1;
         }
     }
 
-    /// Finds keys from `from` on, and returns the position of the first that may be new or is unusual.
-    #[inline(always)]
+    fn is_empty(&self, place: usize) -> bool {
+        self.slots[place].0 == K::default() && (!self.had_default || self.ids[place] == NONE)
+    }
+
+    /// Finds keys from `from` on, up to one that may be new or is unusual. Returns its position, and
+    /// the place that its probing has reached. `homes` is a ring, of the keys that come next.
+    #[inline(never)]
     fn find_usual(
         &self,
+        keys: &Keys,
         wanted: &[K],
-        homes: &[u32; BLOCK + AHEAD],
+        homes: &mut [u32; AHEAD],
         from: usize,
         places: &mut [u32],
-    ) -> usize {
-        let (slots, mask) = (&self.slots[..], self.slots.len() - 1);
-        for at in from..wanted.len().min(BLOCK) {
-            self.prefetch(homes[at + AHEAD]);
-            let (key, mut place) = (wanted[at], homes[at] as usize & mask);
+    ) -> Option<(usize, usize)> {
+        let (slots, mask) = (&self.slots[..], self.slots.len().checked_sub(1)?);
+        let places = &mut places[..wanted.len()];
+        for at in from..wanted.len() {
+            let (key, mut place) = (wanted[at], homes[at % AHEAD] as usize & mask);
+            if let Some(&later) = wanted.get(at + AHEAD) {
+                homes[at % AHEAD] = keys.home(later);
+                self.prefetch(homes[at % AHEAD]);
+            }
             if key.is_unusual() {
-                return at;
+                return Some((at, place));
             }
             while slots[place].0 != key {
                 if slots[place].0 == K::default() {
-                    return at;
+                    return Some((at, place));
                 }
                 place = (place + 1) & mask;
             }
             places[at] = place as u32;
         }
-        wanted.len()
+        None
     }
 
     #[inline(always)]
@@ -131,6 +139,7 @@ impl<K: SlotKey, S: State> Flat<K, S> {
         // A default may depend on when it is made.
         (self.slots[place], self.ids[place]) = ((key, S::default()), keys.add(place));
         keys.added.push((at, self.ids[place]));
+        self.had_default |= key == K::default();
         let small = size_of::<(K, S)>() <= 64 && !std::mem::needs_drop::<S>();
         let sparse = small && 2 * size_of_val(&self.slots[..]) <= SPARSE_BYTES;
         if keys.len() * 8 > self.slots.len() * if sparse { 2 } else { 5 } {
@@ -149,16 +158,16 @@ impl<K: SlotKey, S: State> Flat<K, S> {
             table
         }
         let size = (self.slots.len() * 2).max(2);
-        let old =
-            std::mem::replace(self, Self { slots: table(size, Default::default), ids: table(size, || NONE) });
-        for (slot, &id) in old.slots.into_iter().zip(&old.ids).filter(|&(_, &id)| id != NONE) {
+        let slots = std::mem::replace(&mut self.slots, table(size, Default::default));
+        let ids = std::mem::replace(&mut self.ids, table(size, || NONE));
+        for (slot, &id) in slots.into_iter().zip(&ids).filter(|&(_, &id)| id != NONE) {
             let mut place = keys.home(slot.0) as usize & (size - 1);
             while self.ids[place] != NONE {
                 place = (place + 1) & (size - 1);
             }
             (self.slots[place], self.ids[place], keys.places[id as usize]) = (slot, id, place as u32);
         }
-        old.ids
+        ids
     }
 
     fn key<'a>(&self, keys: &'a Keys, id: usize, buffer: &'a mut KeyBuffer) -> &'a [u8] {

@@ -9,11 +9,6 @@ use crate::tuple::batch::Batch;
 use crate::tuple::row::RowReader;
 use crate::tuple::{Kind, TaskId, hash};
 
-/// Up to this many tasks, a branch-free pass over a chunk of rows for each task beats appending each
-/// row to its task's list, which waits for the last append to that list.
-const FEW: usize = 4;
-const CHUNK: usize = 512;
-
 /// One sending executor's side of one edge. Tasks are indices among the receiving bolt's.
 pub(crate) enum Grouper {
     /// Deals runs of rows, so that shares differ by at most one row at any time.
@@ -95,25 +90,14 @@ impl Grouper {
                 }
                 *next = (*next + extra) % tasks.len();
             }
-            Self::Fields { columns, hashes } if count > FEW => {
-                each_hash(batch, columns, rows, hashes, |row, hash| picks[hash::pick(hash, count)].add(row));
-            }
-            Self::Fields { columns, hashes } => {
-                for first in rows.clone().step_by(CHUNK) {
-                    let (rows, mut tasks) = (first..rows.end.min(first + CHUNK), [0; CHUNK]);
-                    each_hash(batch, columns, rows.clone(), hashes, |row, hash| {
-                        tasks[(row - first) % CHUNK] = hash::pick(hash, count) as u8;
-                    });
-                    for (pick, task) in picks.iter_mut().zip(0..) {
-                        let (mut mine, mut len) = ([0; CHUNK], 0);
-                        for (row, &to) in rows.clone().zip(&tasks) {
-                            mine[len % CHUNK] = row as u16;
-                            len += usize::from(to == task);
-                        }
-                        pick.add_all(&mine[..len]);
-                    }
-                }
-            }
+            Self::Fields { columns, hashes } => match count {
+                2 => split_among::<2>(batch, columns, rows, hashes, picks),
+                3 => split_among::<3>(batch, columns, rows, hashes, picks),
+                4 => split_among::<4>(batch, columns, rows, hashes, picks),
+                _ => each_hash(batch, columns, rows, hashes, |row, hash| {
+                    picks[hash::pick(hash, count)].add(row);
+                }),
+            },
             Self::PartialKey { columns, hashes, sent } => {
                 each_hash(batch, columns, rows, hashes, |row, hash| {
                     let (first, second) = (hash::pick(hash, count), hash::pick_other(hash, count));
@@ -152,6 +136,33 @@ impl Grouper {
             }
         }
         Ok(1)
+    }
+}
+
+/// Fields grouping for so few tasks that writing each row to all their lists, and counting it in
+/// one, beats an append that must wait for the last append to the same list.
+#[inline(never)]
+fn split_among<const TASKS: usize>(
+    batch: &Batch,
+    columns: &[(usize, Kind)],
+    rows: Range<usize>,
+    hashes: &mut Vec<u64>,
+    picks: &mut [Selection],
+) {
+    const CHUNK: usize = u8::MAX as usize;
+    let mut lists = [[0; CHUNK + 1]; TASKS];
+    for first in rows.clone().step_by(CHUNK) {
+        let mut lens = [0_u8; TASKS];
+        each_hash(batch, columns, first..rows.end.min(first + CHUNK), hashes, |row, hash| {
+            let chosen = hash::pick(hash, TASKS);
+            for (task, (list, len)) in lists.iter_mut().zip(&mut lens).enumerate() {
+                list[usize::from(*len)] = row as u16;
+                *len += u8::from(task == chosen);
+            }
+        });
+        for ((pick, list), len) in picks.iter_mut().zip(&lists).zip(lens) {
+            pick.add_all(&list[..len.into()]);
+        }
     }
 }
 

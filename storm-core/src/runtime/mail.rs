@@ -22,9 +22,9 @@ use super::watermark::Clock;
 use crate::component::Failure;
 use crate::component::ledger::Ledger;
 use crate::component::watch::Watch;
-use crate::tuple::TaskId;
 use crate::tuple::batch::{ALL_ROWS, Batch};
 use crate::tuple::tag::Tag;
+use crate::tuple::{TaskId, raw};
 
 /// How many messages one executor may have waiting at another.
 pub(crate) const CREDITS: usize = 8;
@@ -60,6 +60,9 @@ impl Selection {
     }
 
     pub(crate) fn add_all(&mut self, rows: &[u16]) {
+        for line in (0..rows.len()).step_by(32) {
+            raw::claim_ahead(&self.list, self.list.len() + line);
+        }
         self.list.extend_from_slice(rows);
     }
 

@@ -12,7 +12,7 @@ use crate::tuple::batch::MAX_ROWS;
 const TARGET: Duration = Duration::from_millis(40);
 const FIRST_ROWS: usize = 4;
 /// The bytes of cells in a full batch, and as many again of text.
-const BYTES: usize = 128 << 10;
+const BYTES: usize = 256 << 10;
 
 pub(crate) struct Pace {
     pub(crate) rows: usize,

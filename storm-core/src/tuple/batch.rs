@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::TaskId;
 use super::row::{Column, RowWriter};
 use super::tag::Tag;
+use super::{TaskId, raw};
 
 /// The most rows in a batch, so that a row's index fits a `u16`.
 pub(crate) const MAX_ROWS: usize = 1 << 15;
@@ -108,11 +108,13 @@ impl Batch {
     }
 
     /// Tags the last row.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn stamp(&mut self, tag: Tag) {
         if self.tags.len() + 1 != self.len {
+            std::hint::cold_path();
             self.tags.resize(self.len - 1, Tag::NONE);
         }
+        raw::claim_ahead(&self.tags, self.tags.len());
         self.tags.push(tag);
     }
 

@@ -49,7 +49,9 @@ pub(crate) fn bounds(word: u64) -> (usize, usize) {
 impl RowWriter<'_> {
     #[inline(always)]
     pub(crate) fn word(&mut self, column: usize, word: u64) {
-        self.batch.words[column * self.stride + self.row] = word;
+        let (words, cell) = (&mut self.batch.words[..], column * self.stride + self.row);
+        raw::claim_ahead(words, cell);
+        words[cell] = word;
     }
 
     #[inline(always)]
@@ -63,6 +65,7 @@ impl RowWriter<'_> {
         if self.is_read(column) {
             let start = self.batch.text.len();
             if start + text.len() < self.batch.byte_limit || self.batch.last_row(start, text.len()) {
+                raw::claim_ahead(self.batch.text.as_bytes(), start);
                 raw::append(&mut self.batch.text, text);
                 self.word(column, span(start, text.len()));
             }
@@ -75,6 +78,7 @@ impl RowWriter<'_> {
         if self.is_read(column) {
             let start = self.batch.bytes.len();
             if start + bytes.len() < self.batch.byte_limit || self.batch.last_row(start, bytes.len()) {
+                raw::claim_ahead(&self.batch.bytes, start);
                 self.batch.bytes.extend_from_slice(bytes);
                 self.word(column, span(start, bytes.len()));
             }
@@ -156,7 +160,10 @@ impl<'a> Column<'a> {
     #[inline(always)]
     fn word(self, row: usize) -> u64 {
         debug_assert!(row < self.words.len());
-        self.words.get(row).copied().unwrap_or_default()
+        self.words.get(row).copied().unwrap_or_else(|| {
+            std::hint::cold_path();
+            0
+        })
     }
 
     /// Borrows a text field.

@@ -79,7 +79,7 @@ impl TupleStruct {
                     #(#writes;)*
                 }
 
-                #[inline]
+                #[inline(always)]
                 fn read(__row: #private::RowReader<'_>) -> ::core::result::Result<Self::At<'_>, #krate::FieldError> {
                     #read
                 }
