@@ -26,6 +26,8 @@ pub struct Sample {
     pub workload: Workload,
     pub engine: String,
     pub round: u32,
+    /// The nanoseconds that a cache line took between the cores, just before and just after.
+    pub hop_ns: [u32; 2],
     #[serde(flatten)]
     pub figures: Figures,
 }
@@ -134,6 +136,7 @@ mod tests {
                 workload: Workload::Pipeline,
                 engine: String::new(),
                 round,
+                hop_ns: [0; 2],
                 figures: Figures { tuples: 1_000_000, seconds, p50_us, p99_us: None },
             }))
         });

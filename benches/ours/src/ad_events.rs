@@ -31,8 +31,8 @@ impl Report {
 }
 
 topology! {
-    pub fn windows(input: Input, acked: bool) {
-        spout source = |task| Lines::new(input.events, task, acked), executors = EXECUTORS;
+    pub fn windows<const ACKED: bool>(input: Input) {
+        spout source = |task| Lines::<ACKED>::new(input.events, task), executors = EXECUTORS;
         bolt views = Views(input), event_time(time) = Duration::ZERO;
         bolt count = Window::tumbling(Duration::from_millis(WINDOW_MS)).count();
         bolt report = Report(Tally::default());

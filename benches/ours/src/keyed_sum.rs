@@ -36,8 +36,8 @@ impl SumInMap {
 }
 
 topology! {
-    pub fn with_state(input: Input, acked: bool) {
-        spout source = |task| Pairs { pairs: input.part(task.index(), task.count()), acked }, executors = EXECUTORS;
+    pub fn with_state<const ACKED: bool>(input: Input) {
+        spout source = |task| Pairs::<_, ACKED>(input.part(task.index(), task.count())), executors = EXECUTORS;
         bolt sum = Sum(Tally::default()), executors = EXECUTORS;
 
         source -> sum: fields(key);
@@ -46,7 +46,7 @@ topology! {
 
 topology! {
     pub fn with_own_map(input: Input) {
-        spout source = |task| Pairs { pairs: input.part(task.index(), task.count()), acked: false }, executors = EXECUTORS;
+        spout source = |task| Pairs::<_, false>(input.part(task.index(), task.count())), executors = EXECUTORS;
         bolt sum = SumInMap::default(), executors = EXECUTORS;
 
         source -> sum: fields(key);

@@ -26,8 +26,8 @@ impl Sink {
 }
 
 topology! {
-    pub fn pipeline(input: Input, acked: bool) {
-        spout source = |task| Pairs { pairs: input.part(task.index(), task.count()), acked }, executors = EXECUTORS;
+    pub fn pipeline<const ACKED: bool>(input: Input) {
+        spout source = |task| Pairs::<_, ACKED>(input.part(task.index(), task.count())), executors = EXECUTORS;
         bolt first = Step, executors = EXECUTORS;
         bolt second = Step, executors = EXECUTORS;
         bolt sink = Sink(Tally::default()), executors = EXECUTORS;

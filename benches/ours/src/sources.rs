@@ -2,22 +2,21 @@
 
 use storm_core::prelude::*;
 
-pub struct Lines {
+pub struct Lines<const ACKED: bool> {
     lines: std::iter::Enumerate<std::slice::Iter<'static, &'static str>>,
-    acked: bool,
 }
 
-impl Lines {
-    pub fn new(input: jobs::Lines, task: &Context, acked: bool) -> Self {
-        Self { lines: input.part(task.index(), task.count()).iter().enumerate(), acked }
+impl<const ACKED: bool> Lines<ACKED> {
+    pub fn new(input: jobs::Lines, task: &Context) -> Self {
+        Self { lines: input.part(task.index(), task.count()).iter().enumerate() }
     }
 }
 
 #[spout(emits(Line { text: &str }))]
-impl Lines {
+impl<const ACKED: bool> Lines<ACKED> {
     fn next_tuple(&mut self, out: &mut Out<Self>) -> Next {
         let Some((number, text)) = self.lines.next() else { return Next::Done };
-        if self.acked {
+        if ACKED {
             out.emit_with_id(number, Line { text });
         } else {
             out.emit(Line { text });
@@ -34,16 +33,13 @@ pub struct Pair {
     pub value: u64,
 }
 
-pub struct Pairs<I> {
-    pub pairs: I,
-    pub acked: bool,
-}
+pub struct Pairs<I, const ACKED: bool>(pub I);
 
 #[spout(emits(Pair))]
-impl<I: Iterator<Item = (u64, u64)> + 'static> Pairs<I> {
+impl<I: Iterator<Item = (u64, u64)> + 'static, const ACKED: bool> Pairs<I, ACKED> {
     fn next_tuple(&mut self, out: &mut Out<Self>) -> Next {
-        let Some((key, value)) = self.pairs.next() else { return Next::Done };
-        if self.acked {
+        let Some((key, value)) = self.0.next() else { return Next::Done };
+        if ACKED {
             out.emit_with_id(key, Pair { key, value });
         } else {
             out.emit(Pair { key, value });

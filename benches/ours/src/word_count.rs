@@ -3,6 +3,7 @@
 use compact_str::CompactString;
 use jobs::{Map, Tally};
 use storm_core::prelude::*;
+use storm_core::window::Combine;
 
 use crate::EXECUTORS;
 use crate::sources::Lines;
@@ -50,8 +51,8 @@ impl CountInMap {
 }
 
 topology! {
-    pub fn with_state(input: jobs::Lines, acked: bool) {
-        spout source = |task| Lines::new(input, task, acked), executors = EXECUTORS;
+    pub fn with_state<const ACKED: bool>(input: jobs::Lines) {
+        spout source = |task| Lines::<ACKED>::new(input, task), executors = EXECUTORS;
         bolt split = Split;
         bolt count = Count(Tally::default()), executors = EXECUTORS;
 
@@ -62,11 +63,38 @@ topology! {
 
 topology! {
     pub fn with_own_map(input: jobs::Lines) {
-        spout source = |task| Lines::new(input, task, false), executors = EXECUTORS;
+        spout source = |task| Lines::<false>::new(input, task), executors = EXECUTORS;
         bolt split = Split;
         bolt count = CountInMap::default(), executors = EXECUTORS;
 
         source -> split: none;
         split -> count: fields(word);
+    }
+}
+
+struct AddUp(Tally);
+
+#[bolt]
+impl AddUp {
+    fn execute(&mut self, #[key] _key: &str, value: u64, #[state] count: &mut u64) {
+        *count += value;
+    }
+
+    fn finish(&mut self, #[key] key: &str, #[state] count: &mut u64) {
+        self.0.word(key, *count);
+    }
+}
+
+topology! {
+    /// Counts before the exchange too.
+    pub fn combining(input: jobs::Lines) {
+        spout source = |task| Lines::<false>::new(input, task), executors = EXECUTORS;
+        bolt split = Split;
+        bolt combine = Combine::count();
+        bolt count = AddUp(Tally::default()), executors = EXECUTORS;
+
+        source -> split: none;
+        split { key: word } -> combine: none;
+        combine -> count: fields(key);
     }
 }

@@ -24,6 +24,7 @@ pub fn main() -> Result<()> {
         ("tuned", Job::WordCount(input)) => measure(&trial, input, tuned::word_count),
         ("tuned", Job::Pipeline(input)) => measure(&trial, input, tuned::pipeline),
         ("tuned", Job::KeyedSum(input)) => measure(&trial, input, tuned::keyed_sum),
+        ("combining", Job::WordCount(input)) => measure(&trial, input, ordinary::combining_word_count),
         ("two-processes", Job::WordCount(input)) => two_processes::word_count(&trial, input),
         _ => trial.unsupported(),
     }

@@ -37,6 +37,37 @@ pub fn word_count(worker: &mut Worker, text: Lines) {
     feed_lines(worker, input, &probe, text);
 }
 
+/// Each worker counts its own lines, and sends those counts on once, when the input ends.
+pub fn combining_word_count(worker: &mut Worker, text: Lines) {
+    type Counts = CapacityContainerBuilder<Vec<(CompactString, u64)>>;
+    let (input, read) = worker.dataflow(|scope| {
+        let (input, lines) = scope.new_input::<Vec<&str>>();
+        let (read, lines) = lines.probe();
+        let counts = lines.unary_frontier::<Counts, _, _, _>(Pipeline, "Combine", |capability, _| {
+            let (mut counts, mut capability) = (Map::<&str, u64>::default(), Some(capability));
+            move |(input, frontier), output| {
+                input.for_each(|_, lines| {
+                    for word in lines.iter().flat_map(|&line| word_count::words(line)) {
+                        *counts.entry(word).or_default() += 1;
+                    }
+                });
+                if let Some(time) = capability.take_if(|_| frontier.is_empty()) {
+                    let counts = counts.drain().map(|(word, count)| (word.into(), count));
+                    output.session(&time).give_iterator(counts);
+                }
+            }
+        });
+        sum_by_key(
+            counts,
+            |(word, _)| route(word),
+            |pair| pair,
+            |tally, word, count| tally.word(&word, count),
+        );
+        (input, read)
+    });
+    feed_lines(worker, input, &read, text);
+}
+
 /// Each exchange looks at another bit of the key, so each moves half of the pairs.
 pub fn pipeline(worker: &mut Worker, pairs: pipeline::Input) {
     let step = |(key, value): &mut (u64, u64)| *value = pipeline::step(*key, *value);
