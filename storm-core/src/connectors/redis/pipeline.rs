@@ -1,6 +1,7 @@
 //! A bolt's commands, sent in batches: one is filled while the server works on the one before.
 //!
-//! A batch whose replies do not all come is sent again on a new connection, before any later one.
+//! A batch leaves once the first reply to the one before has come, so the server does not wait while
+//! the rest are read. If they do not all come, both are sent again, in order, on a new connection.
 
 use std::time::{Duration, Instant};
 
@@ -32,11 +33,23 @@ struct Batch<P> {
     commands: Commands,
     /// Each with what its bolt keeps for it, and the number of commands up to the end of its own.
     inputs: Vec<(Held, P, usize)>,
+    /// It went out on the present connection.
+    is_out: bool,
 }
 
 impl<P> Default for Batch<P> {
     fn default() -> Self {
-        Self { commands: Commands::default(), inputs: Vec::new() }
+        Self { commands: Commands::default(), inputs: Vec::new(), is_out: false }
+    }
+}
+
+impl<P> Batch<P> {
+    fn send(&mut self, link: &mut Option<Link>) -> RedisResult<()> {
+        if self.commands.count > 0 && !self.is_out {
+            connection(link)?.send_packed_command(&self.commands.bytes)?;
+            self.is_out = true;
+        }
+        Ok(())
     }
 }
 
@@ -45,15 +58,16 @@ pub(super) struct Pipeline<P> {
     link: Option<Link>,
     filling: Batch<P>,
     sent: Batch<P>,
-    /// Whether `sent` went out on the present connection.
-    is_sent: bool,
     replies: Vec<Value>,
+    /// A busy bolt is woken after each run of inputs and before the next. Waiting for every reply
+    /// then would leave the server idle.
+    wakes_to_skip: u8,
 }
 
 impl<P> Pipeline<P> {
     pub(super) fn new(redis: &Redis) -> Self {
         let (filling, sent) = Default::default();
-        Self { redis: redis.clone(), link: None, filling, sent, is_sent: false, replies: Vec::new() }
+        Self { redis: redis.clone(), link: None, filling, sent, replies: Vec::new(), wakes_to_skip: 0 }
     }
 
     /// How long it may wait for a server that is away. That is not the tuples' fault.
@@ -73,8 +87,9 @@ impl<P> Pipeline<P> {
     /// Ends an input's commands, and says whether the batch is full.
     #[inline]
     pub(super) fn push(&mut self, input: Held, kept: P) -> bool {
-        let Batch { commands, inputs } = &mut self.filling;
+        let Batch { commands, inputs, .. } = &mut self.filling;
         inputs.push((input, kept, commands.count));
+        self.wakes_to_skip = if self.sent.is_out { 2 } else { 0 };
         commands.count.max(inputs.len()) >= self.redis.depth || commands.bytes.len() >= MOST_BYTES
     }
 
@@ -83,13 +98,12 @@ impl<P> Pipeline<P> {
     pub(super) fn advance(&mut self, mut settle: impl FnMut(Held, P, &mut [Value])) {
         let received = self.receive();
         std::mem::swap(&mut self.filling, &mut self.sent);
-        self.is_sent = false;
-        if !self.sent.inputs.is_empty() && received.is_ok() && self.send().is_err() {
+        if received.is_ok() && self.sent.send(&mut self.link).is_err() {
             self.disconnect();
         }
-        let Batch { commands, inputs } = &mut self.filling;
+        let Batch { commands, inputs, is_out } = &mut self.filling;
         commands.bytes.clear();
-        commands.count = 0;
+        (commands.count, *is_out) = (0, false);
         let mut start = 0;
         for (input, kept, end) in inputs.drain(..) {
             let replies =
@@ -104,6 +118,12 @@ impl<P> Pipeline<P> {
         }
     }
 
+    /// For a bolt's `wake`: whether more inputs may come at once, so that it should be woken again
+    /// rather than [`drain`](Self::drain).
+    pub(super) fn is_busy(&mut self) -> bool {
+        self.wakes_to_skip.checked_sub(1).inspect(|&left| self.wakes_to_skip = left).is_some()
+    }
+
     /// Settles every input.
     pub(super) fn drain(&mut self, mut settle: impl FnMut(Held, P, &mut [Value])) {
         while !(self.filling.inputs.is_empty() && self.sent.inputs.is_empty()) {
@@ -111,20 +131,9 @@ impl<P> Pipeline<P> {
         }
     }
 
-    fn connection(&mut self) -> RedisResult<&mut redis::Connection> {
-        self.link.as_mut().expect("a bolt is prepared before it executes").connection()
-    }
-
     fn disconnect(&mut self) {
         self.link.iter_mut().for_each(Link::disconnect);
-        self.is_sent = false;
-    }
-
-    fn send(&mut self) -> RedisResult<()> {
-        let bytes = std::mem::take(&mut self.sent.commands.bytes);
-        let sent = self.connection().and_then(|connection| connection.send_packed_command(&bytes));
-        (self.sent.commands.bytes, self.is_sent) = (bytes, sent.is_ok());
-        sent
+        (self.sent.is_out, self.filling.is_out) = (false, false);
     }
 
     fn receive(&mut self) -> RedisResult<()> {
@@ -147,17 +156,20 @@ impl<P> Pipeline<P> {
 
     fn try_receive(&mut self) -> RedisResult<()> {
         self.replies.clear();
-        if self.sent.commands.count > 0 && !self.is_sent {
-            self.send()?;
-        }
+        self.sent.send(&mut self.link)?;
         for _ in 0..self.sent.commands.count {
-            match self.connection()?.recv_response()? {
+            match connection(&mut self.link)?.recv_response()? {
                 Value::ServerError(error) if link::means_outage(error.code()) => return Err(error.into()),
                 reply => self.replies.push(reply),
             }
+            self.filling.send(&mut self.link)?;
         }
         Ok(())
     }
+}
+
+fn connection(link: &mut Option<Link>) -> RedisResult<&mut redis::Connection> {
+    link.as_mut().expect("a bolt is prepared before it executes").connection()
 }
 
 fn refusal(reply: &Value) -> Option<RedisError> {

@@ -97,7 +97,10 @@ impl<T: Tuple + 'static> RedisStore<T> {
         out.wake_after(Duration::ZERO);
     }
 
-    fn wake(&mut self) {
+    fn wake(&mut self, out: &mut Out<Self>) {
+        if self.pipeline.is_busy() {
+            return out.wake_after(Duration::ZERO);
+        }
         self.pipeline.drain(|input, (), _| input.ack());
     }
 }
