@@ -1,5 +1,8 @@
 //! What several test programs share.
 
+// Without the feature `cli`, only the doctests below use it.
+use storm_core as _;
+
 /// How many cases a fuzz test tries: `usual` times the variable `FUZZ_SCALE`.
 ///
 /// # Panics

@@ -144,36 +144,39 @@ fn source(graph: &Graph) -> String {
 
 /// The errors in each of `modules` that has any.
 fn compile(modules: &[String]) -> BTreeMap<usize, Vec<String>> {
-    let directory = tempfile::tempdir().unwrap();
+    let (root, directory) = (super::root(), tempfile::tempdir().unwrap());
+    let write = |name, text: String| fs::write(directory.path().join(name), text).unwrap();
     let lines = modules.iter().enumerate().map(|(index, module)| format!("mod m{index} {{ {module} }}\n"));
-    fs::write(directory.path().join("graphs.rs"), lines.collect::<String>()).unwrap();
-
-    let built = env::current_exe().unwrap().with_file_name("");
-    let files = fs::read_dir(&built).unwrap().map(|entry| entry.unwrap().path());
-    let libraries = files.filter(|path| {
-        let name = path.file_name().unwrap().to_string_lossy();
-        name.starts_with("libstorm_core-") && name.ends_with(".rlib")
-    });
-    let library = libraries.max_by_key(|path| path.metadata().unwrap().modified().unwrap()).unwrap();
-    let output = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()))
-        .args(["--edition=2024", "--crate-type=lib", "--emit=metadata", "--error-format=json", "-Awarnings"])
-        .arg(format!("--extern=storm_core={}", library.display()))
-        .arg(format!("-Ldependency={}", built.display()))
-        .arg("--out-dir")
-        .args([directory.path(), &directory.path().join("graphs.rs")])
+    write("graphs.rs", format!("#![allow(warnings)] {}", lines.collect::<String>()));
+    write("Cargo.lock", super::read(root.join("../Cargo.lock")));
+    write(
+        "Cargo.toml",
+        format!(
+            "package = {{ name = 'graphs', edition = '2024' }}
+            lib.path = 'graphs.rs'
+            dependencies.storm-core.path = {:?}
+            [workspace]",
+            root.join("../storm-core")
+        ),
+    );
+    let output = Command::new(env!("CARGO"))
+        .args(["check", "--offline", "--quiet", "--message-format=json"])
+        .args(["--target-dir", concat!(env!("CARGO_TARGET_TMPDIR"), "/graphs")])
+        .current_dir(&directory)
         .output()
         .unwrap();
 
     let mut errors = BTreeMap::<_, Vec<_>>::new();
-    for line in String::from_utf8(output.stderr).unwrap().lines() {
-        let error: serde_json::Value = serde_json::from_str(line).unwrap();
-        let primary = error["spans"].as_array().unwrap().iter().find(|span| span["is_primary"] == true);
+    for line in String::from_utf8(output.stdout).unwrap().lines() {
+        let error = serde_json::from_str::<serde_json::Value>(line).unwrap()["message"].take();
+        let mut spans = error["spans"].as_array().into_iter().flatten();
+        let primary = spans.find(|span| span["is_primary"] == true && error["level"] == "error");
         if let Some(span) = primary {
             let module = span["line_start"].as_u64().unwrap() as usize - 1;
             errors.entry(module).or_default().push(error["message"].to_string());
         }
     }
-    assert_eq!(output.status.success(), errors.is_empty());
+    assert_eq!(output.status.success(), errors.is_empty(), "{}", String::from_utf8_lossy(&output.stderr));
     errors
 }
 

@@ -94,7 +94,7 @@ impl Remote {
             request = request.header("authorization", format!("Bearer {}", token.trim()));
         }
         // A rebalance answers once the job has drained, however long that takes.
-        let patience = Some(Duration::from_secs(30)).filter(|_| self.rebalance.is_none());
+        let patience = self.rebalance.is_none().then_some(Duration::from_secs(30));
         let config = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
         let agent = config.timeout_global(patience).build().new_agent();
         let exchange = || -> Result<_, ureq::Error> {

@@ -73,7 +73,7 @@ fn fuzz_rows_on_the_wire() {
         let (sent, to) = (shipment(&plan, rng), plan.nodes[1].executors.start);
         let share = Share::new(&plan, to, 0, 0, &sent);
         let message = Message::Envelope { id: seed, from: 0, to, content: Content::Rows(share.head()) };
-        let mut whole = postcard::to_stdvec(&message).unwrap();
+        let mut whole = postcard::to_vec(&message).unwrap();
         share.write(&plan, &mut whole);
         assert_eq!(receive(&plan, &whole), Some(contents(&plan, &sent)), "seed {seed}");
         assert_eq!(receive(&plan, &whole[..rng.random_range(0..whole.len())]), None, "seed {seed}");

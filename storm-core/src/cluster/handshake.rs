@@ -179,7 +179,7 @@ impl Timed<'_> {
 
 /// A message after its length.
 pub(super) fn counted(message: &impl Serialize) -> io::Result<Vec<u8>> {
-    let bytes = postcard::to_stdvec(message).map_err(io::Error::other)?;
+    let bytes = postcard::to_vec(message).map_err(io::Error::other)?;
     Ok([&(bytes.len() as u32).to_le_bytes()[..], &bytes].concat())
 }
 

@@ -108,7 +108,7 @@ impl Link {
             bytes.clear();
             bytes
                 .push(self.generation().is_some_and(|generation| !generation.repeating.load(Acquire)).into());
-            postcard::to_io(message, &mut *bytes).expect("every message can be encoded");
+            postcard::to_extend(message, bytes).expect("every message can be encoded");
             append(bytes);
             wire.send(bytes);
             if bytes.capacity() > KEPT {

@@ -14,6 +14,9 @@ const FIRST_ROWS: usize = 4;
 /// The bytes of cells in a full batch, and as many again of text.
 const BYTES: usize = 256 << 10;
 
+/// The most that a full batch grows by, for a handler that goes on emitting while receivers are full.
+pub(crate) const SPARE_ROWS: usize = 4096;
+
 pub(crate) struct Pace {
     pub(crate) rows: usize,
     most_rows: usize,
@@ -24,7 +27,6 @@ impl Pace {
     /// A batch that is shared among many executors is larger, to be worth a message to each.
     pub(crate) fn new(width: usize, executors: usize) -> Self {
         let bytes = BYTES * executors.div_ceil(4).clamp(1, 4);
-        // Half the rows are kept for a handler that goes on emitting while receivers are full.
         let most_rows = (bytes / 8 / width.max(2)).clamp(64, MAX_ROWS / 2);
         Self { rows: FIRST_ROWS, most_rows, bytes }
     }

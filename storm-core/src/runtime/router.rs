@@ -1,6 +1,6 @@
 //! An executor's way out: it picks receivers for open batches, and sends them as credit allows.
 //!
-//! A batch that is full while a receiver is out of credit may grow to twice its size, and the
+//! A batch that is full while a receiver is out of credit may grow a little further, and the
 //! executor is *congested*: it takes no more input, but hears acks and runs ticks. Only a single
 //! handler call that fills that too blocks in `emit`.
 
@@ -20,7 +20,7 @@ use super::driver::Driver;
 use super::generation::Generation;
 use super::grouper::Grouper;
 use super::mail::{Body, Control, Envelope, Marker, Selection, Shipment, Window};
-use super::pace::Pace;
+use super::pace::{Pace, SPARE_ROWS};
 use super::retry::Kept;
 use super::tasks::panic_text;
 use super::timeline::Activity;
@@ -183,7 +183,7 @@ impl Outlet for Door {
         if !router.has_credit(stream) && out.batch(stream).error.is_none() {
             if !std::mem::replace(&mut router.streams[stream].overfull, true) {
                 let batch = out.batch(stream);
-                batch.reserve(2 * batch.len);
+                batch.reserve(batch.len + batch.len.min(SPARE_ROWS));
                 batch.byte_limit =
                     batch.text.len().max(batch.bytes.len()) + router.streams[stream].pace.bytes;
                 return;

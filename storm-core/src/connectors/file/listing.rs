@@ -71,12 +71,18 @@ pub(super) fn expand(given: &Path) -> io::Result<Vec<(PathBuf, Option<Metadata>)
     for root in roots {
         let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
         for entry in walk.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.file_name())) {
-            match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
-                Ok((found, path)) if found.is_file() => files.push((path, Some(found))),
+            let found = match entry {
+                Ok(entry) => fs::metadata(entry.path())
+                    .map_err(about(entry.path()))
+                    .map(|found| (entry.into_path(), found)),
+                // A link to a directory above, whose files are listed anyway.
+                Err(error) if error.io_error().is_none() => continue,
+                Err(error) => Err(error.into()),
+            };
+            match found {
+                Ok((path, found)) if found.is_file() => files.push((path, Some(found))),
                 // A file may go while its directory is being listed.
-                Err(error) if error.io_error().is_some_and(|error| error.kind() != ErrorKind::NotFound) => {
-                    return Err(io::Error::other(error));
-                }
+                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
                 _ => {}
             }
         }

@@ -82,7 +82,9 @@ impl Text {
         let unit = self.unit();
         let stop = match unit {
             1 => memchr::memchr2(b'\n', b'\r', bytes)?,
-            _ => 2 * bytes.chunks_exact(2).position(|pair| self.edge_after(pair) != Edge::Inside)?,
+            _ => {
+                2 * bytes.as_chunks::<2>().0.iter().position(|pair| self.edge_after(pair) != Edge::Inside)?
+            }
         };
         Some(match self.edge_after(&bytes[stop..]) {
             Edge::Cr if self.starts_with_lf(&bytes[stop + unit..]) => (stop, stop + 2 * unit, Edge::Start),
@@ -94,7 +96,7 @@ impl Text {
     pub(super) fn last_line_end(self, bytes: &[u8]) -> Option<usize> {
         let last = match self.unit() {
             1 => memchr::memrchr2(b'\n', b'\r', bytes),
-            _ => bytes.chunks_exact(2).rposition(|pair| self.edge_after(pair) != Edge::Inside),
+            _ => bytes.as_chunks::<2>().0.iter().rposition(|pair| self.edge_after(pair) != Edge::Inside),
         };
         last.map(|last| (last + 1) * self.unit())
     }
