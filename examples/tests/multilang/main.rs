@@ -78,7 +78,7 @@ fn pystorm_counts_words() {
 #[ignore = "needs `scripts/services start storm`"]
 fn rust_counts_words_under_apache_storm() {
     let (folder, root) = (tempfile::tempdir().unwrap(), env!("CARGO_MANIFEST_DIR"));
-    let script = r#"cd "$1" && javac -proc:none -cp "$STORM_CLASSPATH" -d . "$2" && jar cf job.jar *.class && shift 2 &&
+    let script = r#"cd "$1" && javac --release 25 -proc:none -cp "$STORM_CLASSPATH" -d . "$2" && jar cf job.jar *.class && shift 2 &&
         java -cp "job.jar:$STORM_CLASSPATH" -Dstorm.jar=job.jar WordCount "$@""#;
     let (source, counts) = (format!("{root}/tests/multilang/WordCount.java"), folder.path().join("counts"));
     let mut submit = Command::new(format!("{root}/../scripts/services"));

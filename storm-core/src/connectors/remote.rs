@@ -86,7 +86,8 @@ impl Background {
         self.closing.store(true, Relaxed);
         self.unpark();
         // The caller finds out what was left undone.
-        let _ = self.ended.recv_timeout(CLOSE_TIMEOUT);
+        // The thread starts its own count later, and should not outlive the run unless it is stuck.
+        let _ = self.ended.recv_timeout(2 * CLOSE_TIMEOUT);
     }
 }
 
