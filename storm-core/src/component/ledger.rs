@@ -47,27 +47,30 @@ pub(crate) fn enter_rows(entries: &mut Vec<Entry>, batch: &Batch, rows: &[u16], 
         });
     }
     let tags = &batch.tags[first.into()..=last.into()];
-    if tags.len() == rows.len() && enter_sequence(entries, tags, amount) {
-        return;
+    if tags.len() != rows.len() {
+        enter_runs(entries, rows, |&row| batch.tag(row.into()), amount);
+    } else if !enter_sequence(entries, tags, amount) {
+        enter_runs(entries, tags, |&tag| tag, amount);
     }
-    // Where one root ends and the next begins is unpredictable, so this loop does not branch on it.
-    const CHUNK: usize = u8::MAX as usize;
-    let mut runs = [(Tag::NONE, 0u64); CHUNK + 1];
-    for rows in rows.chunks(CHUNK) {
-        runs[0].1 = 0;
-        let (mut at, mut previous) = (0u8, Tag::NONE);
-        for (&row, end) in rows.iter().zip(1..) {
-            let tag = batch.tags[usize::from(row)];
-            at = at.wrapping_add(u8::from(tag != previous));
-            runs[usize::from(at)] = (tag, end);
-            previous = tag;
+}
+
+/// Enters each run of rows that have one tag.
+#[inline(always)]
+fn enter_runs<R>(entries: &mut Vec<Entry>, rows: &[R], tag_of: impl Fn(&R) -> Tag, amount: u64) {
+    for rows in rows.chunks(256) {
+        // Where one root ends and the next begins is unpredictable, so this loop does not branch on it.
+        let (mut lasts, mut run, mut previous) = ([0_u8; 256], 0_u8, tag_of(&rows[0]));
+        for (at, tag) in rows.iter().map(&tag_of).enumerate() {
+            run = run.wrapping_add(u8::from(tag != previous));
+            (lasts[usize::from(run)], previous) = (at as u8, tag);
         }
-        let runs = runs[..=at.into()].windows(2).filter(|pair| pair[1].0.is_tracked());
-        entries.extend(runs.map(|pair| Entry {
-            root: pair[1].0.root(),
-            amount: amount.wrapping_mul(pair[1].1 - pair[0].1),
-            count: 1,
-        }));
+        let mut start = 0;
+        for last in lasts[..=run.into()].iter().map(|&last| usize::from(last)) {
+            let (tag, len) = (tag_of(&rows[last]), last + 1 - std::mem::replace(&mut start, last + 1));
+            if tag.is_tracked() {
+                entries.push(Entry { root: tag.root(), amount: amount.wrapping_mul(len as u64), count: 1 });
+            }
+        }
     }
 }
 

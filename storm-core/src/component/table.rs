@@ -8,6 +8,7 @@ use std::any::Any;
 use super::State;
 use super::keys::{Arena, BLOCK, KeyBuffer, KeyBytes, Keys, NONE, Packed, SlotKey};
 use crate::tuple::batch::Batch;
+use crate::tuple::raw::Pages;
 use crate::tuple::{codec, raw, stored};
 
 /// How many keys ahead a slot is prefetched.
@@ -16,13 +17,18 @@ const AHEAD: usize = 32;
 const SPARSE_BYTES: usize = 8 << 20;
 
 /// Linear probing. It has no slots until its first key, and then a power of two.
-#[derive(Default)]
 pub(crate) struct Flat<K, S> {
-    pub(crate) slots: Vec<(K, S)>,
+    pub(crate) slots: Vec<(K, S), Pages>,
     /// By slot. Only this says for certain which slots are empty.
-    ids: Vec<u32>,
+    ids: Vec<u32, Pages>,
     /// A key has looked like an empty slot. Until one does, a look-up need not read `ids`.
     had_default: bool,
+}
+
+impl<K, S> Default for Flat<K, S> {
+    fn default() -> Self {
+        Self { slots: Vec::new_in(Pages), ids: Vec::new_in(Pages), had_default: false }
+    }
 }
 
 /// A task uses one of the two, as [`Keys::are_words`] says.
@@ -150,10 +156,9 @@ impl<K: SlotKey, S: State> Flat<K, S> {
 
     /// Doubles the table, and returns the ids of the old one.
     #[cold]
-    fn grow(&mut self, keys: &mut Keys) -> Vec<u32> {
-        fn table<T>(size: usize, empty: impl FnMut() -> T) -> Vec<T> {
-            let mut table = Vec::with_capacity(size);
-            raw::prefer_huge_pages(&table);
+    fn grow(&mut self, keys: &mut Keys) -> Vec<u32, Pages> {
+        fn table<T>(size: usize, empty: impl FnMut() -> T) -> Vec<T, Pages> {
+            let mut table = Vec::with_capacity_in(size, Pages);
             table.resize_with(size, empty);
             table
         }

@@ -1,6 +1,9 @@
 //! The crate's only `unsafe` code.
 #![allow(unsafe_code)]
 
+use std::alloc::{AllocError, Allocator, Global, Layout};
+use std::ptr::NonNull;
+
 /// `buffer.push_str(text)`, without a call and with one branch on length for 1 to 16 bytes.
 #[inline(always)]
 pub(crate) fn append(buffer: &mut String, text: &str) {
@@ -63,20 +66,33 @@ pub(crate) fn claim_ahead<T>(items: &[T], index: usize) {
     let _ = (items, index);
 }
 
-/// Asks for huge pages under a large table that is read at random, before it is first written.
-pub(crate) fn prefer_huge_pages<T>(table: &Vec<T>) {
-    #[cfg(all(target_os = "linux", not(miri)))]
-    {
-        const HUGE_PAGE: usize = 2 << 20;
-        let start = table.as_ptr().cast::<u8>();
-        let skip = start.align_offset(HUGE_PAGE);
-        let len = (table.capacity() * size_of::<T>()).saturating_sub(skip) / HUGE_PAGE * HUGE_PAGE;
-        if len > 0 {
-            // SAFETY: the range lies within the table's allocation, and this advice changes no
-            // contents. A refusal leaves ordinary pages.
-            unsafe { libc::madvise(start.add(skip).cast_mut().cast(), len, libc::MADV_HUGEPAGE) };
+/// The allocator of tables that are read at random. It aligns a small one to a cache line, and lays
+/// a large one on huge pages, where the system has them.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Pages;
+
+const HUGE_PAGE: usize = 2 << 20;
+
+fn aligned(layout: Layout) -> Layout {
+    layout.align_to(if layout.size() >= HUGE_PAGE { HUGE_PAGE } else { 64 }).unwrap_or(layout)
+}
+
+// SAFETY: every block is the global allocator's, with the same size and no less alignment. It is
+// freed with the layout that it was allocated with, since it has exactly the size asked for.
+unsafe impl Allocator for Pages {
+    fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
+        let start = Global.allocate(aligned(layout))?.cast::<u8>();
+        #[cfg(all(target_os = "linux", not(miri)))]
+        if layout.size() >= HUGE_PAGE {
+            // SAFETY: the range is this block, and the advice changes no contents. A refusal leaves
+            // ordinary pages.
+            unsafe { libc::madvise(start.as_ptr().cast(), layout.size(), libc::MADV_HUGEPAGE) };
         }
+        Ok(NonNull::slice_from_raw_parts(start, layout.size()))
     }
-    #[cfg(not(all(target_os = "linux", not(miri))))]
-    let _ = table;
+
+    unsafe fn deallocate(&self, start: NonNull<u8>, layout: Layout) {
+        // SAFETY: the caller gives back a block from `allocate` with the layout that it asked for.
+        unsafe { Global.deallocate(start, aligned(layout)) }
+    }
 }
