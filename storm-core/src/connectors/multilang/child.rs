@@ -71,8 +71,11 @@ impl Shell {
         Duration::try_from_secs_f64(self.conf.get("topology.tick.tuple.freq.secs")?.as_f64()?).ok()
     }
 
+    /// Its command on one line, for logs and errors.
     fn name(&self) -> String {
-        self.arguments.iter().map(|argument| argument.to_string_lossy()).collect::<Vec<_>>().join(" ")
+        let arguments = self.arguments.iter().map(|argument| argument.to_string_lossy());
+        let shown = arguments.map(|text| if text.contains('\n') { "<script>".into() } else { text });
+        shown.collect::<Vec<_>>().join(" ")
     }
 
     pub(super) fn start<C: Component>(&self, task: &Context, out: &Out<C>) -> Result<Child, String> {
