@@ -19,7 +19,7 @@ use support::kafka::{Topic, block_on, config};
 use support::unique;
 
 const RECORDS: u64 = 2_000_000;
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 15;
 
 #[tuple]
 #[derive(Deserialize)]
@@ -115,6 +115,9 @@ fn main() {
         println!("{:24} median {:.2} M records/s, of {rates:.2?}", sides[side].0, rates[ROUNDS / 2]);
         rates[ROUNDS / 2]
     });
-    println!("spout / best bare: {:.2}", medians[0] / medians[1].max(medians[2]));
+    let best = if medians[1] > medians[2] { 1 } else { 2 };
+    let mut ratios: Vec<_> = rounds.iter().map(|round| round[0].0 / round[best].0).collect();
+    ratios.sort_by(f64::total_cmp);
+    println!("spout / best bare, within each round: median {:.2}, of {ratios:.2?}", ratios[ROUNDS / 2]);
     block_on(topic.admin.delete_topics(&[&topic.name], &AdminOptions::new())).unwrap();
 }
