@@ -85,8 +85,8 @@ impl Background {
     pub(super) fn close(self) {
         self.closing.store(true, Relaxed);
         self.unpark();
-        // The caller finds out what was left undone.
-        // The thread starts its own count later, and should not outlive the run unless it is stuck.
+        // The thread gives up by itself, on a count that starts later, so only a stuck one outlives
+        // this wait. The caller finds out what was left undone.
         let _ = self.ended.recv_timeout(2 * CLOSE_TIMEOUT);
     }
 }

@@ -27,6 +27,7 @@ impl Pace {
     /// A batch that is shared among many executors is larger, to be worth a message to each.
     pub(crate) fn new(width: usize, executors: usize) -> Self {
         let bytes = BYTES * executors.div_ceil(4).clamp(1, 4);
+        // The cap leaves room for the spare rows.
         let most_rows = (bytes / 8 / width.max(2)).clamp(64, MAX_ROWS / 2);
         Self { rows: FIRST_ROWS, most_rows, bytes }
     }

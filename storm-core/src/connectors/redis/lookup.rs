@@ -131,7 +131,7 @@ impl<I: for<'a> Tuple<At<'a> = I> + 'static, O: Tuple + 'static> RedisLookup<I, 
     }
 
     fn wake(&mut self, out: &mut Out<Self>) {
-        if self.pipeline.is_busy() {
+        if self.pipeline.skip_wake() {
             return out.wake_after(Duration::ZERO);
         }
         self.pipeline.drain(Self::settle(&mut self.answer, out));

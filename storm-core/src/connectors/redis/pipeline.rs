@@ -118,9 +118,9 @@ impl<P> Pipeline<P> {
         }
     }
 
-    /// For a bolt's `wake`: whether more inputs may come at once, so that it should be woken again
-    /// rather than [`drain`](Self::drain).
-    pub(super) fn is_busy(&mut self) -> bool {
+    /// Counts a bolt's `wake`, and says whether it should ask for another rather than
+    /// [`drain`](Self::drain), since more inputs may come at once.
+    pub(super) fn skip_wake(&mut self) -> bool {
         self.wakes_to_skip.checked_sub(1).inspect(|&left| self.wakes_to_skip = left).is_some()
     }
 

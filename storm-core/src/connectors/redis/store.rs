@@ -98,7 +98,7 @@ impl<T: Tuple + 'static> RedisStore<T> {
     }
 
     fn wake(&mut self, out: &mut Out<Self>) {
-        if self.pipeline.is_busy() {
+        if self.pipeline.skip_wake() {
             return out.wake_after(Duration::ZERO);
         }
         self.pipeline.drain(|input, (), _| input.ack());
